@@ -1,0 +1,19 @@
+add_library(cuwhy_common STATIC
+  common/file.cpp common/folders.cpp common/process_status.cpp common/settings.cpp common/size.cpp
+  common/visibility.cpp)
+target_include_directories(cuwhy_common PUBLIC .)
+
+file(GLOB shim_sources CONFIGURE_DEPENDS cuda/*.cpp intercept/*.cpp intercept/*.S record/*.cpp)
+add_library(cuwhy_shim SHARED ${shim_sources})
+set_target_properties(cuwhy_shim PROPERTIES OUTPUT_NAME cuwhy
+                      LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
+target_link_libraries(cuwhy_shim PRIVATE cuwhy_common cuda13_headers Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(cuwhy_shim PRIVATE -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE)
+# The job's exceptions unwind through the hooks, so the unwinder must be the job's: libgcc_s.
+# Binding at load keeps the loader out of hooks that run after vfork.
+target_link_options(cuwhy_shim PRIVATE
+  -static-libstdc++ -shared-libgcc
+  "LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-Bsymbolic-functions,-z,now,-z,defs,-z,nodelete"
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
+
+add_subdirectory(simulator)

@@ -1,0 +1,82 @@
+#include "common/settings.h"
+
+#include <strings.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <ctime>
+#include <stdexcept>
+
+namespace cuwhy {
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+uint64_t parseMaxLog(std::string_view text) {
+  if (strcasecmp(std::string(text).c_str(), "unlimited") == 0) return kUnlimited;
+  const uint64_t bytes = parseSize(text);
+  if (bytes < kSmallestMaxLog) {
+    throw std::invalid_argument("'" + std::string(text) + "' is below the least bound, 1M");
+  }
+  return bytes;
+}
+
+std::string defaultRunId() {
+  if (auto id = variable(kRunIdVariable); !id.empty()) return id;
+  // torchrun gives every job that has no rendezvous id the same one.
+  if (auto id = variable("TORCHELASTIC_RUN_ID"); !id.empty() && id != "none") return id;
+  // Commands typed in one allocation share its job id; only srun's tasks share a numbered step.
+  // A shell started by srun passes its own step on, but it is that step's only task.
+  const std::string step = variable("SLURM_STEP_ID");
+  if (!step.empty() && std::strtoul(variable("SLURM_STEP_NUM_TASKS").c_str(), nullptr, 10) != 1 &&
+      std::strtoul(step.c_str(), nullptr, 10) < 0xfffffff0) {
+    return "slurm-" + variable("SLURM_JOB_ID") + "." + step;
+  }
+  for (const char* name : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME"}) {
+    if (auto id = variable(name); !id.empty()) return "mpi-" + id;
+  }
+  return "";
+}
+
+std::vector<std::string> allowListedVariables() {
+  constexpr std::array kNames{"CUDA_VISIBLE_DEVICES",
+                              "CUDA_DEVICE_ORDER",
+                              "CUDA_LAUNCH_BLOCKING",
+                              "CUDA_MODULE_LOADING",
+                              "NVIDIA_VISIBLE_DEVICES",
+                              "CUBLAS_WORKSPACE_CONFIG",
+                              "LD_LIBRARY_PATH",
+                              "LD_PRELOAD",
+                              "PYTORCH_ALLOC_CONF",
+                              "PYTORCH_CUDA_ALLOC_CONF",
+                              "PYTORCH_NO_CUDA_MEMORY_CACHING",
+                              "RANK",
+                              "LOCAL_RANK",
+                              "WORLD_SIZE",
+                              "OMPI_COMM_WORLD_RANK",
+                              "PMI_RANK",
+                              "PMIX_RANK",
+                              "SLURM_PROCID"};
+  std::vector<std::string> found;
+  for (const char* name : kNames) {
+    if (const char* value = std::getenv(name)) found.push_back(std::string(name) + "=" + value);
+  }
+  return found;
+}
+
+std::string hostName() {
+  std::array<char, 65> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+uint64_t wallClock() {
+  timespec now{};
+  clock_gettime(CLOCK_REALTIME, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
+}
+
+}  // namespace cuwhy

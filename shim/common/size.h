@@ -1,0 +1,20 @@
+// Sizes as people type and read them. All units are binary, as in nvidia-smi.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace cuwhy {
+
+constexpr uint64_t kKiB = 1024;
+constexpr uint64_t kMiB = 1024 * kKiB;
+constexpr uint64_t kGiB = 1024 * kMiB;
+
+// Throws std::invalid_argument with a sentence for the user.
+uint64_t parseSize(std::string_view text);
+
+// Three significant digits: "512 B", "64.0 MiB", "1.50 GiB".
+std::string formatSize(uint64_t bytes);
+
+}  // namespace cuwhy

@@ -1,0 +1,22 @@
+// Whether the shim will be loaded into a program that is about to start.
+//
+// This runs between vfork and exec, so it allocates nothing and takes no lock.
+#pragma once
+
+namespace cuwhy {
+
+// The first field of a line in the launcher's notes.
+constexpr const char* kStaticNote = "static";
+constexpr const char* kSetuidNote = "setuid";
+constexpr const char* kForeignNote = "foreign";
+constexpr const char* kEnvironmentNote = "environment";
+constexpr const char* kUnrecordedNote = "unrecorded";
+
+// Appends "kind<TAB>subject" to the notes file.
+void appendNote(const char* notesPath, const char* kind, const char* subject);
+
+// Adds a note if the program would run without the shim. `searchPath` is as for execvp.
+void noteIfUnseen(const char* notesPath, const char* program, bool searchPath,
+                  char* const* environment);
+
+}  // namespace cuwhy

@@ -1,0 +1,92 @@
+#include "cuda/failure_detail.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "cuda/contexts.h"
+#include "cuda/driver.h"
+#include "cuda/kernels.h"
+
+namespace cuwhy {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kLogBufferBytes = 25600;  // the most that the driver keeps
+constexpr size_t kKeptLogBytes = 1500;
+
+struct Questions {
+  const Clock::time_point start = Clock::now();
+  std::atomic<Clock::rep> ticksSpent = 0;
+  std::atomic<bool> hasLogPosition = false;
+  std::atomic<CUlogIterator> logPosition = 0;
+};
+
+// What the driver has logged since the last failure.
+std::string readDriverLog(const void* anchor) {
+  const auto dump = DRIVER_CALL(anchor, cuLogsDumpToMemory, , 12090);
+  if (dump.function == nullptr) return "";
+  auto& questions = processState<Questions>();
+  CUlogIterator position = questions.logPosition;
+  std::string text(kLogBufferBytes, '\0');
+  size_t size = text.size();
+  if (dump(questions.hasLogPosition ? &position : nullptr, text.data(), &size, 0U) !=
+      CUDA_SUCCESS) {
+    return "";
+  }
+  text.resize(std::min({size, text.size(), text.find('\0')}));
+  if (text.size() > kKeptLogBytes) text.erase(0, text.size() - kKeptLogBytes);
+  return text;
+}
+
+// Past our own questions, whose errors are not the job's.
+void skipDriverLog(const void* anchor) {
+  auto& questions = processState<Questions>();
+  CUlogIterator position = 0;
+  if (DRIVER_CALL(anchor, cuLogsCurrent, , 12090)(&position, 0U) == CUDA_SUCCESS) {
+    questions.logPosition = position;
+    questions.hasLogPosition = true;
+  }
+}
+
+bool mayBeOutOfMemory(format::Api api, int status) {
+  if (api == format::Api::Driver) return status == CUDA_ERROR_OUT_OF_MEMORY;
+  if (api == format::Api::Runtime) return status == cudaErrorMemoryAllocation;
+  return status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED;
+}
+
+// The question can take milliseconds, and some jobs fail on purpose in a loop. It gets a tenth of
+// a second, and then a fiftieth of the process's time.
+void readFreeMemory(HookedCall& call, format::FailureDetail& detail) {
+  auto& questions = processState<Questions>();
+  const auto before = Clock::now();
+  const auto allowed = std::chrono::milliseconds(100) + (before - questions.start) / 50;
+  const int device = currentDevice(call.real());
+  if (Clock::duration(questions.ticksSpent) > allowed || device != call.device()) return;
+
+  size_t free = 0;
+  size_t total = 0;
+  if (DRIVER_CALL(call.real(), cuMemGetInfo, _v2, 3020)(&free, &total) == CUDA_SUCCESS) {
+    detail.freeBytes = free;
+    detail.totalBytes = total;
+  }
+  questions.ticksSpent += (Clock::now() - before).count();
+}
+
+}  // namespace
+
+std::string describeFailure(HookedCall& call, int status, const void* failedKernel) {
+  format::FailureDetail detail{.launches = std::atomic_ref(call.log().header().launches).load()};
+  std::string texts = format::joinTexts({readDriverLog(call.real())});
+  {
+    const RelaxedCapture relaxed(call.real());
+    if (mayBeOutOfMemory(call.hook().api, status)) readFreeMemory(call, detail);
+    for (const auto& name : lastKernelNames(call.real(), failedKernel)) {
+      format::appendText(texts, name);
+    }
+  }
+  skipDriverLog(call.real());
+  return std::string(format::bytesOf(detail)) + texts;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,105 @@
+// The function behind a hook's entry points, made from its signature and its body.
+#pragma once
+
+#include <tuple>
+#include <type_traits>
+
+#include "cuda/hooked_call.h"
+#include "cuda/nvidia.h"
+
+namespace cuwhy {
+
+// The type under which the dump lists an argument; an enum's is its name in NVIDIA's headers.
+template <class T>
+constexpr const char* typeName() {
+  if constexpr (std::is_same_v<T, cublasOperation_t>) return "cublasOperation_t";
+  if constexpr (std::is_same_v<T, cudaDataType>) return "cudaDataType";
+  if constexpr (std::is_same_v<T, cublasComputeType_t>) return "cublasComputeType_t";
+  if constexpr (std::is_same_v<T, cublasGemmAlgo_t>) return "cublasGemmAlgo_t";
+  if constexpr (std::is_same_v<T, cudaMemcpyKind>) return "cudaMemcpyKind";
+  if constexpr (std::is_same_v<T, dim3>) return "dim3";
+  if constexpr (std::is_pointer_v<T> || std::is_same_v<T, CUdeviceptr>) return "pointer";
+  return std::is_unsigned_v<T> ? "unsigned" : "signed";
+}
+
+template <class T>
+uint64_t toWord(T value) {
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<uintptr_t>(value);
+  } else if constexpr (std::is_enum_v<T>) {
+    return static_cast<uint64_t>(static_cast<int>(value));
+  } else if constexpr (std::is_same_v<T, dim3>) {
+    // Only x may pass 65535, so the other two saturate.
+    return uint64_t{value.x} << 32 | std::min(value.y, 0xffffU) << 16 | std::min(value.z, 0xffffU);
+  } else {
+    return static_cast<uint64_t>(value);
+  }
+}
+
+template <class T>
+void addArgument(HookedCall& call, T value) {
+  using Target = std::remove_pointer_t<T>;
+  if constexpr (std::is_pointer_v<T> && std::is_scalar_v<Target>) {
+    if (call.isNextParameterResult()) {
+      const bool isSet = call.succeeded() && value != nullptr;
+      call.add(nullptr, typeName<Target>(), isSet ? std::optional(toWord(*value)) : std::nullopt);
+      return;
+    }
+  }
+  call.add(nullptr, typeName<T>(), toWord(value));
+}
+
+template <class... Wanted, class... Arguments>
+void runBody(void (*body)(HookedCall&, Wanted...), HookedCall& call, Arguments... arguments) {
+  [&, all = std::tuple(arguments...)]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    body(call, std::get<kIndex>(all)...);
+  }(std::index_sequence_for<Wanted...>{});
+}
+
+// What a job gets that calls through a weak reference, with no such library loaded.
+inline CUresult notLoaded(CUresult /*type*/) { return CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND; }
+inline cudaError_t notLoaded(cudaError_t /*type*/) { return cudaErrorSharedObjectSymbolNotFound; }
+inline cublasStatus_t notLoaded(cublasStatus_t /*type*/) { return CUBLAS_STATUS_NOT_INITIALIZED; }
+
+template <class Signature, auto kBody>
+struct Handler;
+
+template <class Status, class... Arguments, auto kBody>
+struct Handler<Status (*)(Arguments...), kBody> {
+  static constexpr size_t kParameterCount = sizeof...(Arguments);
+
+  static Status run(Arguments... arguments) {
+    const void* caller = __builtin_return_address(0);
+    const Route route = takeRoute(caller);
+    const auto real = reinterpret_cast<Status (*)(Arguments...)>(route.real);
+    if (real == nullptr) return notLoaded(Status{});
+
+    if constexpr (std::is_invocable_v<decltype(kBody), const Route&, const void*, const char*,
+                                      void**, int>) {
+      // A lookup is not a use of CUDA: it leaves no trace, and only its answer is changed.
+      const Status status = real(arguments...);
+      const std::tuple all(arguments...);
+      if (!cuwhyThread.inOwnWork) {
+        kBody(route, caller, std::get<0>(all), status == 0 ? std::get<1>(all) : nullptr,
+              std::get<2>(all));
+      }
+      return status;
+    } else {
+      // The same call comes twice when the real function is a stub or another interposer.
+      if (cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name) {
+        return real(arguments...);
+      }
+      HookedCall call(route, caller);
+      const Status status = real(arguments...);
+      ownWork([&] {
+        if (!call.returned(status)) return;
+        if (call.isRecorded()) (addArgument(call, arguments), ...);
+        runBody(kBody, call, arguments...);
+        call.finish();
+      });
+      return status;
+    }
+  }
+};
+
+}  // namespace cuwhy

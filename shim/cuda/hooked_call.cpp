@@ -1,0 +1,165 @@
+#include "cuda/hooked_call.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cuda/contexts.h"
+#include "cuda/failure_detail.h"
+#include "cuda/inventory.h"
+#include "cuda/nvidia.h"
+#include "cuda/pools.h"
+#include "record/native_stack.h"
+
+namespace cuwhy {
+namespace {
+
+using format::Api;
+
+struct Definitions {
+  std::mutex mutex;
+  std::array<std::atomic<bool>, kMaxHooks> isWritten{};
+};
+
+std::string_view firstName(const char* names) {
+  if (*names == '*') ++names;
+  return {names, std::strcspn(names, " ")};
+}
+
+const char* skipName(const char* names) {
+  while (*names != '\0' && *names++ != ' ') {
+  }
+  return names;
+}
+
+}  // namespace
+
+HookedCall::HookedCall(const Route& route, const void* caller)
+    : route_(route),
+      caller_(caller),
+      outerCall_(std::exchange(cuwhyThread.innermostCall, route.hook.name)),
+      failuresBefore_(cuwhyThread.failures),
+      nextParameter_(route.hook.parameters) {
+  // The runtime is only a way to the driver: a call that it makes counts as the job's own.
+  if (hook().api == Api::Runtime) return;
+  ++cuwhyThread.depth;
+  ownWork([&] {
+    log_ = Process::current().log();
+    if (log_ == nullptr) return;
+    enteredAfter_ = log_->lastTime();
+    if (format::CallInFlight* slot = inFlightSlot()) {
+      std::strncpy(slot->name, hook().name, sizeof slot->name - 1);
+      std::atomic_ref(slot->thread).store(threadId(), std::memory_order_release);
+    }
+  });
+}
+
+HookedCall::~HookedCall() {
+  cuwhyThread.innermostCall = outerCall_;
+  if (hook().api == Api::Runtime) return;
+  // If the real function forked, this may be the child, which has no such log.
+  if (log_ != nullptr && cuwhyThread.process == &Process::current()) {
+    if (format::CallInFlight* slot = inFlightSlot()) {
+      std::atomic_ref(slot->thread).store(0, std::memory_order_release);
+    }
+  }
+  --cuwhyThread.depth;
+}
+
+format::CallInFlight* HookedCall::inFlightSlot() const {
+  threadId();
+  return cuwhyThread.depth == 1 ? &log_->header().inFlight[cuwhyThread.inFlightSlot] : nullptr;
+}
+
+bool HookedCall::returned(int status) {
+  status_ = status;
+  log_ = Process::current().log();
+  if (log_ == nullptr) return false;
+  noteLibrary(*this);
+
+  const bool notReady = hook().api == Api::Driver && status == CUDA_ERROR_NOT_READY;
+  const bool failed = status != 0 && !notReady;
+  const bool driverSaidWhy = hook().api == Api::Runtime && cuwhyThread.failures != failuresBefore_;
+  isRecorded_ = hook().recorded == When::Always || (failed && !driverSaidWhy);
+  return true;
+}
+
+void HookedCall::finish() {
+  if (!isRecorded_) return;
+  std::string_view tail(reinterpret_cast<const char*>(values_.data()), count_ * sizeof(uint64_t));
+  std::string withDetail;
+  if (!succeeded()) {
+    ++cuwhyThread.failures;
+    withDetail = std::string(tail) + describeFailure(*this, status_, failedKernel_);
+    tail = withDetail;
+    measurePools(*this);
+    recordModules(*log_);
+  }
+  const int outerCalls = cuwhyThread.depth - (hook().api == Api::Runtime ? 0 : 1);
+  log_->append(format::Call{.origin = origin(),
+                            .unknownArguments = unknown_,
+                            .definition = definition(),
+                            .status = status_,
+                            .device = static_cast<int16_t>(device()),
+                            .depth = static_cast<uint8_t>(outerCalls),
+                            .argumentCount = static_cast<uint8_t>(count_)},
+               tail);
+}
+
+int HookedCall::device() {
+  if (!device_) device_ = currentDevice(real());
+  return *device_;
+}
+
+void HookedCall::add(const char* name, const char* type, std::optional<uint64_t> value) {
+  if (!isRecorded_ || count_ == format::kMaxArguments) return;
+  if (name == nullptr) name = std::exchange(nextParameter_, skipName(nextParameter_));
+  if (!value) unknown_ |= uint64_t{1} << count_;
+  arguments_[count_] = {name, type};
+  values_[count_++] = value.value_or(0);
+}
+
+uint64_t HookedCall::argument(std::string_view name) const {
+  for (size_t i = 0; i < count_; ++i) {
+    if (arguments_[i].name[0] == name[0] && firstName(arguments_[i].name) == name)
+      return values_[i];
+  }
+  return 0;
+}
+
+void HookedCall::beginBlock(format::BlockBegin block) {
+  block.origin = origin();
+  if (block.device == format::kNoDevice) block.device = static_cast<int16_t>(device());
+  log_->append(block);
+}
+
+void HookedCall::endBlock(format::Space space, uint64_t name) {
+  log_->append(format::BlockEnd{.name = name, .notAfter = enteredAfter_, .space = space});
+}
+
+void HookedCall::endContext(uint64_t context) {
+  log_->append(format::ContextEnd{.context = context, .notAfter = enteredAfter_});
+}
+
+const format::Origin& HookedCall::origin() {
+  if (!origin_) origin_ = format::Origin{.nativeStack = recordNativeStack(*log_)};
+  return *origin_;
+}
+
+uint32_t HookedCall::definition() {
+  const auto id = static_cast<uint32_t>(indexOf(hook()) + 1);
+  auto& definitions = processState<Definitions>();
+  std::atomic<bool>& isWritten = definitions.isWritten[id - 1];
+  if (isWritten) return id;
+
+  const std::scoped_lock lock(definitions.mutex);
+  if (isWritten) return id;
+  std::string tail = format::joinTexts({hook().name});
+  for (size_t i = 0; i < count_; ++i) {
+    format::appendText(tail, std::string(firstName(arguments_[i].name)) + ":" + arguments_[i].type);
+  }
+  log_->append(format::CallDefinition{.id = id, .api = hook().api}, tail);
+  isWritten = true;
+  return id;
+}
+
+}  // namespace cuwhy

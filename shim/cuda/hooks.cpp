@@ -1,0 +1,76 @@
+// Turns hooks.def into the table of hooks and the table of their handlers.
+#include <algorithm>
+#include <array>
+
+#include "cuda/allocations.h"
+#include "cuda/contexts.h"
+#include "cuda/gemm.h"
+#include "cuda/handler.h"
+#include "cuda/inventory.h"
+#include "cuda/kernels.h"
+#include "cuda/pools.h"
+#include "cuda/proc_address.h"
+#include "cuda/virtual_memory.h"
+
+// CUDA 12's name for what 11 and 13 call cudaGetDeviceProperties.
+extern "C" decltype(cudaGetDeviceProperties) cudaGetDeviceProperties_v2;
+
+namespace cuwhy {
+namespace {
+
+void noBody(HookedCall& /*call*/) {}
+
+// Some GEMMs have an inline C++ overload too. The exported one is its _64 form with narrower sizes.
+template <class T>
+using Narrow =
+    std::conditional_t<std::is_same_v<T, int64_t>, int,
+                       std::conditional_t<std::is_same_v<T, const int64_t*>, const int*, T>>;
+template <class... Arguments>
+auto narrowForm(cublasStatus_t (*)(Arguments...)) -> cublasStatus_t (*)(Narrow<Arguments>...);
+
+constexpr size_t countNames(std::string_view names) {
+  return names.empty() ? 0 : static_cast<size_t>(std::ranges::count(names, ' ')) + 1;
+}
+
+#define DRIVER(name, suffix, since, when, body, parameters) \
+  HOOK(#name #suffix, #name, Driver, when, since, parameters, PFN_##name##_v##since, body)
+#define STREAMED(name, suffix, perThread, since, when, body, parameters)                   \
+  HOOK(#name #suffix, #name, Driver, when, since, parameters, PFN_##name##_v##since, body) \
+  HOOK(#name #suffix #perThread, #name, Driver, when, 0, parameters, PFN_##name##_v##since, body)
+#define RUNTIME(name, suffix, parameters) \
+  HOOK(#name #suffix, #name, Runtime, OnFailure, 0, parameters, decltype(&name##suffix), noBody)
+#define CUBLAS(name, suffix, body, parameters) \
+  HOOK(#name #suffix, #name, Cublas, Always, 0, parameters, decltype(&name##suffix), body)
+#define GEMM(name, suffix, body, parameters)                                                 \
+  HOOK(#name #suffix, #name, Cublas, Always, 0, parameters,                                  \
+       decltype(static_cast<decltype(narrowForm(&name##suffix##_64))>(&name##suffix)), body) \
+  HOOK(#name #suffix "_64", #name "_64", Cublas, Always, 0, parameters,                      \
+       decltype(&name##suffix##_64), body)
+#define CUBLAS_LT(name, when, body, parameters) \
+  HOOK(#name, #name, CublasLt, when, 0, parameters, decltype(&name), body)
+
+#define HOOK(symbol, name, api, when, since, parameters, Signature, body) \
+  static_assert(countNames(parameters) == Handler<Signature, &body>::kParameterCount, symbol);
+#include "cuda/hooks.def"
+#undef HOOK
+
+#define HOOK(symbol, name, api, when, since, parameters, Signature, body) \
+  {symbol, name, format::Api::api, When::when, since, parameters},
+constexpr Hook kHooks[] = {
+#include "cuda/hooks.def"
+};
+#undef HOOK
+static_assert(std::size(kHooks) <= kMaxHooks);
+
+}  // namespace
+
+#define HOOK(symbol, name, api, when, since, parameters, Signature, body) \
+  reinterpret_cast<void*>(&Handler<Signature, &body>::run),
+extern "C" __attribute__((used)) void* const cuwhyHandlers[] = {
+#include "cuda/hooks.def"
+};
+#undef HOOK
+
+std::span<const Hook> allHooks() { return kHooks; }
+
+}  // namespace cuwhy

@@ -1,0 +1,185 @@
+#include "cuda/inventory.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <set>
+
+#include "common/file.h"
+#include "cuda/driver.h"
+#include "record/native_stack.h"
+
+namespace cuwhy {
+namespace {
+
+using format::Api;
+
+struct Inventory {
+  std::array<std::atomic<const void*>, kMaxHooks> lastReal{};
+  std::atomic<bool> hasDevices = false;
+  std::mutex mutex;
+  std::set<std::string> libraries;
+};
+
+// 12090 is "12.9".
+std::string cudaVersionText(int version) {
+  return version <= 0 ? ""
+                      : std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+template <class Getter>
+std::string cublasVersionText(Getter get) {
+  std::string text;
+  for (const auto part : {MAJOR_VERSION, MINOR_VERSION, PATCH_LEVEL}) {
+    int number = 0;
+    if (get == nullptr || get(part, &number) != CUBLAS_STATUS_SUCCESS) return "";
+    text += (text.empty() ? "" : ".") + std::to_string(number);
+  }
+  return text;
+}
+
+template <class ReadVersion>
+void recordLibrary(Log& log, const char* name, const void* address, const ReadVersion& version) {
+  const auto object = describeObjectAt(address);
+  const std::string path = object ? realPath(object->path) : "";
+  {
+    auto& inventory = processState<Inventory>();
+    const std::scoped_lock lock(inventory.mutex);
+    if (!inventory.libraries.insert(name + path).second) return;
+  }
+  log.append(format::Library{}, format::joinTexts({name, version(), path}));
+}
+
+// Another interposer may stand in front of a library; the version's getter is in the real one.
+template <class Function>
+const void* libraryOf(Function getter, const void* fallback) {
+  return getter != nullptr ? reinterpret_cast<const void*>(getter) : fallback;
+}
+
+void recordDriver(Log& log, const void* anchor) {
+  const auto get = DRIVER_CALL(anchor, cuDriverGetVersion, , 2020);
+  recordLibrary(log, "driver", libraryOf(get.function, anchor), [&] {
+    int version = 0;
+    return cudaVersionText(get(&version) == CUDA_SUCCESS ? version : 0);
+  });
+}
+
+void recordRuntime(Log& log, const void* anchor) {
+  static constinit Helper<decltype(&cudaRuntimeGetVersion)> getter("cudaRuntimeGetVersion");
+  const auto get = getter.near(anchor);
+  recordLibrary(log, "cudart", libraryOf(get, anchor), [&] {
+    int version = 0;
+    return cudaVersionText(get != nullptr && get(&version) == cudaSuccess ? version : 0);
+  });
+}
+
+void recordCublas(Log& log, const void* anchor, Api api) {
+  static constinit Helper<decltype(&cublasGetProperty)> getter("cublasGetProperty");
+  static constinit Helper<decltype(&cublasLtGetProperty)> ltGetter("cublasLtGetProperty");
+  if (api == Api::Cublas) {
+    const auto get = getter.near(anchor);
+    recordLibrary(log, "cublas", libraryOf(get, anchor), [&] { return cublasVersionText(get); });
+  }
+  if (const auto get = ltGetter.near(anchor); get != nullptr || api == Api::CublasLt) {
+    recordLibrary(log, "cublasLt", libraryOf(get, anchor), [&] { return cublasVersionText(get); });
+  }
+}
+
+std::string uuidText(const CUuuid& uuid) {
+  std::string text = "GPU";
+  for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    std::array<char, 3> hex{};
+    std::snprintf(hex.data(), hex.size(), "%02x", static_cast<unsigned char>(uuid.bytes[i]));
+    text += hex.data();
+  }
+  return text;
+}
+
+// None of these questions needs a context.
+void recordDevice(Log& log, const void* anchor, int ordinal) {
+  CUdevice device = ordinal;
+  DRIVER_CALL(anchor, cuDeviceGet, , 2000)(&device, ordinal);
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    DRIVER_CALL(anchor, cuDeviceGetAttribute, , 2000)(&value, which, device);
+    return static_cast<int16_t>(value);
+  };
+  size_t total = format::kUnknown;
+  DRIVER_CALL(anchor, cuDeviceTotalMem, _v2, 3020)(&total, device);
+  std::array<char, 256> name{};
+  DRIVER_CALL(anchor, cuDeviceGetName, , 2000)(name.data(), int{name.size() - 1}, device);
+  std::array<char, 32> busId{};
+  DRIVER_CALL(anchor, cuDeviceGetPCIBusId, , 4010)(busId.data(), int{busId.size() - 1}, device);
+  CUuuid uuid{};
+  const bool hasUuid =
+      DRIVER_CALL(anchor, cuDeviceGetUuid, _v2, 11040)(&uuid, device) == CUDA_SUCCESS ||
+      DRIVER_CALL(anchor, cuDeviceGetUuid, , 9020)(&uuid, device) == CUDA_SUCCESS;
+
+  log.append(format::Device{.totalBytes = total,
+                            .ordinal = ordinal,
+                            .major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+                            .minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
+             format::joinTexts({name.data(), hasUuid ? uuidText(uuid) : "", busId.data()}));
+}
+
+void recordDevices(Log& log, const void* anchor) {
+  auto& inventory = processState<Inventory>();
+  int count = 0;
+  if (inventory.hasDevices ||
+      DRIVER_CALL(anchor, cuDeviceGetCount, , 2000)(&count) != CUDA_SUCCESS ||
+      inventory.hasDevices.exchange(true)) {
+    return;
+  }
+  for (int ordinal = 0; ordinal < std::min(count, format::kMaxDevices); ++ordinal) {
+    recordDevice(log, anchor, ordinal);
+  }
+}
+
+}  // namespace
+
+void noteLibrary(HookedCall& call) {
+  std::atomic<const void*>& last = processState<Inventory>().lastReal[indexOf(call.hook())];
+  if (last.load(std::memory_order_relaxed) == call.real()) return;
+  last = call.real();
+
+  if (call.hook().api == Api::Driver) {
+    recordDriver(call.log(), call.real());
+    // In case the driver was initialised by a route that we do not see.
+    if (call.succeeded() && call.hook().recorded == When::Always) {
+      recordDevices(call.log(), call.real());
+    }
+  } else if (call.hook().api == Api::Runtime) {
+    recordRuntime(call.log(), call.real());
+  } else {
+    recordCublas(call.log(), call.real(), call.hook().api);
+  }
+  recordModules(call.log());
+}
+
+void onInit(HookedCall& call) {
+  if (call.succeeded()) recordDevices(call.log(), call.real());
+}
+
+void noteDriverLookup(const void* caller, const char* name, int version) noexcept {
+  const auto object = objectAt(caller);
+  ThreadState& thread = cuwhyThread;
+  if (!object) return;
+  if (std::exchange(thread.asker, object->identity()) != object->identity()) {
+    thread.newestAskedFor = 0;
+    thread.askedForPrivateTables = false;
+  }
+  thread.newestAskedFor = std::max(thread.newestAskedFor, static_cast<uint16_t>(version));
+  thread.askedForPrivateTables = thread.askedForPrivateTables || sameText(name, "cuGetExportTable");
+}
+
+// A runtime makes this call right after its lookups, and no other if it finds the driver too old.
+void onDriverGetVersion(HookedCall& call) {
+  const auto object = objectAt(call.caller());
+  const ThreadState& thread = cuwhyThread;
+  if (!object || object->identity() != thread.asker || !thread.askedForPrivateTables) return;
+  recordLibrary(call.log(), "embedded cudart", call.caller(), [&] {
+    return thread.newestAskedFor >= 11000 ? ">=" + cudaVersionText(thread.newestAskedFor) : "";
+  });
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,18 @@
+// The GPUs, and the version and file of each CUDA library that the job calls.
+#pragma once
+
+#include "cuda/hooked_call.h"
+
+namespace cuwhy {
+
+// Records the library behind a call that has just returned, the first time.
+void noteLibrary(HookedCall& call);
+
+// A statically linked runtime cannot be asked for its version, but its lookups give it away.
+// `version` is the driver API version that the lookup implies, or 0.
+void noteDriverLookup(const void* caller, const char* name, int version) noexcept;
+
+void onInit(HookedCall& call);
+void onDriverGetVersion(HookedCall& call);
+
+}  // namespace cuwhy

@@ -1,0 +1,22 @@
+// Stream-ordered pools. A pool keeps what is freed into it, so it counts by what the driver says
+// that it has reserved. That is read again wherever it can change.
+#pragma once
+
+#include "cuda/hooked_call.h"
+#include "cuda/nvidia.h"
+
+namespace cuwhy {
+
+// Costs one load in a process that has never allocated from a pool.
+void measurePools(HookedCall& call);
+
+void onAllocAsync(HookedCall& call, CUdeviceptr* dptr, size_t bytesize);
+void onAllocFromPool(HookedCall& call, CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool);
+void onDevicePool(HookedCall& call, CUmemoryPool* pool, CUdevice dev);
+void onPoolCreate(HookedCall& call, CUmemoryPool* pool, const CUmemPoolProps* properties);
+void onPoolDestroy(HookedCall& call, CUmemoryPool pool);
+void onGraphAllocNode(HookedCall& call, CUgraphNode* node, CUgraph graph,
+                      const CUgraphNode* dependencies, size_t dependencyCount,
+                      CUDA_MEM_ALLOC_NODE_PARAMS* parameters);
+
+}  // namespace cuwhy

@@ -1,0 +1,64 @@
+#include "intercept/function_cache.h"
+
+#include <array>
+#include <exception>
+
+#include "record/harmless.h"
+
+namespace cuwhy {
+namespace {
+
+// User addresses have 47 bits, which leaves room to pack a key and an answer in one word each.
+constexpr int kAddressBits = 47;
+constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
+constexpr uint64_t kFound = uint64_t{1} << 63;
+
+struct Entry {
+  std::atomic<uint64_t> question;
+  // With kFound: the unload count and the address. Without: the loader's change count.
+  std::atomic<uint64_t> answer;
+};
+
+constexpr size_t kEntryBits = 12;
+std::array<Entry, size_t{1} << kEntryBits> entries;
+
+Entry* entryFor(uint64_t question) {
+  const uint64_t home = question * 0x9e3779b97f4a7c15 >> (64 - kEntryBits);
+  for (size_t probe = 0; probe < 64; ++probe) {
+    Entry& entry = entries[(home + probe) % entries.size()];
+    uint64_t present = entry.question.load(std::memory_order_relaxed);
+    if (present == 0 && entry.question.compare_exchange_strong(present, question)) return &entry;
+    if (present == question) return &entry;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void* findFunctionCached(uint32_t key, const char* name, const char* version, const void* anchor,
+                         Search search) noexcept {
+  Entry* entry = entryFor(uint64_t{key} << kAddressBits | reinterpret_cast<uintptr_t>(anchor));
+  const uint64_t answer = entry != nullptr ? entry->answer.load(std::memory_order_relaxed) : 0;
+  const uint64_t stamp = kFound | uint64_t{unloadCount()} << kAddressBits;
+  if ((answer & ~kAddressMask) == stamp) return reinterpret_cast<void*>(answer & kAddressMask);
+  const uint64_t changes = loaderChangeCount();
+  if (answer == changes) return nullptr;
+
+  const KeepErrno keepErrno;
+  try {
+    void* address = findFunction(name, version, anchor, search);
+    if (entry != nullptr) {
+      entry->answer = address != nullptr ? stamp | reinterpret_cast<uintptr_t>(address) : changes;
+    }
+    return address;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+uint32_t newHelperKey() {
+  static std::atomic<uint32_t> next = kFirstHelperKey;
+  return next++;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,60 @@
+// dlsym on a handle goes past exported hooks, so its answers are wrapped instead.
+//
+// The job's dlerror() must say what it would have said: each lookup reaches the real dlsym last.
+#include <dlfcn.h>
+
+#include <exception>
+
+#include "cuda/inventory.h"
+#include "intercept/libc_function.h"
+#include "intercept/loaded_objects.h"
+#include "intercept/routes.h"
+#include "record/harmless.h"
+
+namespace cuwhy {
+namespace {
+
+// The real dlsym would search the shim's dependencies, not the caller's.
+void* findInCallersDependencies(const char* name, const void* caller) {
+  const KeepErrno keepErrno;
+  try {
+    return findFunction(name, nullptr, caller, Search::Dependencies);
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+struct Lookup {
+  void* result;
+  void* passTo;  // if set, entries.S jumps there and `result` is unused
+};
+
+extern "C" Lookup cuwhyLookUp(void* handle, const char* name, const void* caller) {
+  const auto realDlsym = REAL_LIBC(dlsym);
+  const Lookup passOn{nullptr, reinterpret_cast<void*>(realDlsym)};
+  // Sanitizers look up the C library's functions before those can be called.
+  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return passOn;
+  const Hook* hook = findHook(name);
+  if (name[2] >= 'A' && name[2] <= 'Z')
+    noteDriverLookup(caller, name, hook != nullptr ? hook->since : 0);
+  // A library that asks for the next definition is another interposer, and the call has already
+  // come through the shim. For the program, the next is the same as for the shim.
+  if (hook == nullptr || (handle == RTLD_NEXT && !isInProgram(caller))) return passOn;
+
+  void* real = realDlsym(handle, name);
+  if (real == nullptr && handle == RTLD_DEFAULT) {
+    real = findInCallersDependencies(name, caller);
+    if (real != nullptr) dlerror();
+  }
+  return real != nullptr ? Lookup{handOut(*hook, real), nullptr} : passOn;
+}
+
+}  // namespace cuwhy
+
+CUWHY_EXPORT int dlclose(void* handle) noexcept {
+  const int result = REAL_LIBC(dlclose)(handle);
+  cuwhy::countUnloads();
+  return result;
+}

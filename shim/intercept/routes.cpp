@@ -1,0 +1,72 @@
+#include "intercept/routes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "intercept/function_cache.h"
+#include "record/thread.h"
+
+extern "C" char cuwhyEntries[] __attribute__((visibility("hidden")));
+
+namespace cuwhy {
+namespace {
+
+constexpr uint32_t kRoutes = 1 << CUWHY_ROUTE_BITS;
+constexpr uint32_t kFirstHandedOut = 4;
+
+// By format::Api, then by route.
+constexpr std::array<std::array<const char*, kFirstHandedOut>, 4> kSymbolVersions{{
+    {},
+    {nullptr, "libcudart.so.11.0", "libcudart.so.12", "libcudart.so.13"},
+    {nullptr, "libcublas.so.11", "libcublas.so.12", "libcublas.so.13"},
+    {nullptr, "libcublasLt.so.11", "libcublasLt.so.12", "libcublasLt.so.13"},
+}};
+
+struct HandedOut {
+  std::atomic<void*> real;
+  std::atomic<bool> wasInObject;
+};
+std::array<HandedOut, kMaxHooks * kRoutes> handedOut;
+
+bool claim(HandedOut& slot, void* expected, void* real) {
+  if (!slot.real.compare_exchange_strong(expected, real)) return expected == real;
+  slot.wasInObject = objectAt(real).has_value();
+  return true;
+}
+
+}  // namespace
+
+const Hook* findHook(std::string_view symbol) {
+  const auto hooks = allHooks();
+  const auto found =
+      std::ranges::find_if(hooks, [&](const Hook& hook) { return symbol == hook.symbol; });
+  return found != hooks.end() ? &*found : nullptr;
+}
+
+Route takeRoute(const void* caller) noexcept {
+  const uint32_t entry = cuwhyThread.route;
+  const Hook& hook = allHooks()[entry / kRoutes];
+  const uint32_t route = entry % kRoutes;
+  if (route >= kFirstHandedOut) return {hook, handedOut[entry].real.load()};
+  const char* version = kSymbolVersions[static_cast<size_t>(hook.api)][route];
+  return {hook, findFunctionCached(entry, hook.symbol, version, caller, Search::AsLinked)};
+}
+
+void* handOut(const Hook& hook, void* real) noexcept {
+  if (real == nullptr || isInShim(reinterpret_cast<uintptr_t>(real))) return real;
+  const size_t first = indexOf(hook) * kRoutes + kFirstHandedOut;
+  const size_t end = (indexOf(hook) + 1) * kRoutes;
+  for (size_t entry = first; entry < end; ++entry) {
+    if (claim(handedOut[entry], nullptr, real)) return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES];
+  }
+  // A job that reloads a library gets new pointers each time, and cannot use the old ones.
+  for (size_t entry = first; entry < end; ++entry) {
+    void* old = handedOut[entry].real;
+    if (handedOut[entry].wasInObject && !objectAt(old) && claim(handedOut[entry], old, real)) {
+      return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES];
+    }
+  }
+  return real;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,58 @@
+// How a call gets into a hook, and from there to the real function.
+//
+// One process can hold several libraries that define the same function, so each hook has a row of
+// entry points (entries.S). The one that was entered says which real function is meant:
+//   0       the exported name: whatever the caller would have bound to
+//   1 to 3  the exported name with the symbol version of CUDA 11, 12 or 13
+//   4 on    handed out by dlsym or cuGetProcAddress, in place of one particular pointer
+#pragma once
+
+#define CUWHY_ROUTE_BITS 4
+#define CUWHY_ENTRY_BYTES 16
+
+#ifndef __ASSEMBLER__
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "format/records.h"
+
+namespace cuwhy {
+
+enum class When : uint8_t { Always, OnFailure, Never };
+
+struct Hook {
+  const char* symbol;
+  const char* name;  // as documented, without _v2 or _ptsz
+  format::Api api;
+  When recorded;
+  int since;  // the driver API version from which `name` means this symbol; 0 if it never does
+  // NVIDIA's names, separated by spaces. A result has a star: its value is recorded, not its
+  // address.
+  const char* parameters;
+};
+
+constexpr size_t kMaxHooks = 256;
+
+// Defined beside the list of hooks.
+std::span<const Hook> allHooks();
+
+const Hook* findHook(std::string_view symbol);
+
+inline size_t indexOf(const Hook& hook) { return static_cast<size_t>(&hook - allHooks().data()); }
+
+struct Route {
+  const Hook& hook;
+  void* real;  // null if no loaded library defines it
+};
+
+// For the entry point that this thread has just come through.
+Route takeRoute(const void* caller) noexcept;
+
+// An entry point that leads through `hook` to `real`; `real` itself if none is left.
+void* handOut(const Hook& hook, void* real) noexcept;
+
+}  // namespace cuwhy
+
+#endif

@@ -1,0 +1,80 @@
+// State that belongs to one process, and the way into it.
+//
+// A forked child must inherit none of it: a lock may be held by a thread that no longer exists,
+// and the log is the parent's. So all of it hangs from one pointer that a fork clears, and none of
+// it is ever destroyed, since threads go on calling CUDA while the process exits.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <exception>
+#include <utility>
+
+#include "record/harmless.h"
+#include "record/log.h"
+#include "record/thread.h"
+
+namespace cuwhy {
+
+class Process {
+ public:
+  static Process& current();
+
+  // Null in a process that has recorded nothing. Safe in a signal handler and after vfork.
+  static Log* existingLog() noexcept;
+
+  // Creates the files on first use. Null if recording is off.
+  Log* log() {
+    Log* ready = log_.load(std::memory_order_acquire);
+    return ready != nullptr || off_.load(std::memory_order_relaxed) ? ready : openLog();
+  }
+
+  // Stops recording, and says why once.
+  void turnOff(const char* why) noexcept;
+
+  // This process's instance of T.
+  template <class T>
+  T& state() {
+    static std::atomic<int> index{-1};
+    std::atomic<void*>& slot = states_[indexFor(index)];
+    void* existing = slot.load(std::memory_order_acquire);
+    if (existing != nullptr) return *static_cast<T*>(existing);
+    T* fresh = new T;
+    if (slot.compare_exchange_strong(existing, fresh)) return *fresh;
+    delete fresh;
+    return *static_cast<T*>(existing);
+  }
+
+ private:
+  static size_t indexFor(std::atomic<int>& index) {
+    const int known = index.load(std::memory_order_relaxed);
+    return known >= 0 ? static_cast<size_t>(known) : assignIndex(index);
+  }
+  static size_t assignIndex(std::atomic<int>& index);
+  Log* openLog();
+
+  std::mutex opening_;
+  std::atomic<Log*> log_ = nullptr;
+  std::atomic<bool> off_ = false;
+  std::array<std::atomic<void*>, 256> states_{};
+};
+
+template <class T>
+T& processState() {
+  return Process::current().state<T>();
+}
+
+// Runs cuwhy's part of a hook: errno is kept, hooks pass through, and no exception escapes.
+template <class Work>
+void ownWork(const Work& work) {
+  const KeepErrno keepErrno;
+  const bool wasInOwnWork = std::exchange(cuwhyThread.inOwnWork, true);
+  try {
+    work();
+  } catch (const std::exception& error) {
+    Process::current().turnOff(error.what());
+  }
+  cuwhyThread.inOwnWork = wasInOwnWork;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,142 @@
+#include "record/summary.h"
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <utility>
+
+namespace cuwhy {
+namespace {
+
+using format::RecordHeader;
+using format::RecordType;
+
+constexpr size_t kGrowthStep = 32768;
+constexpr size_t kOutlinePoints = 256;
+
+void setType(char* slot, RecordType type) {
+  // Only this thread's own order matters: the reader comes after its death.
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+  reinterpret_cast<RecordHeader*>(slot)->type = type;
+  std::atomic_signal_fence(std::memory_order_seq_cst);
+}
+
+}  // namespace
+
+void Summary::fold(std::string_view records) {
+  while (const auto record = format::takeRecord(records)) {
+    time_ = record->header.time;
+    if (record->header.type == RecordType::Call && record->as<format::Call>().status != 0) {
+      keepFailure(*record);
+    }
+    int ended = -1;
+    auto* begun = blocks_.apply(*record, [&](auto& entry) {
+      vacate(entry.note);
+      ended = static_cast<int>(blocks_.indexOf(entry.block.device));
+    });
+    if (begun != nullptr) {
+      begun->note = store(record->bytes);
+      sample(static_cast<int>(blocks_.indexOf(begun->block.device)));
+    } else if (ended >= 0) {
+      sample(ended);
+    }
+  }
+  for (auto& [device, chunk] : chunkOutlines_) {
+    chunk.header.size = sizeof chunk;
+    chunk.header.time = time_;
+    chunk.device = device;
+    extendOutline(outlines_[device], chunk);
+  }
+  chunkOutlines_.clear();
+}
+
+Summary::Slot Summary::store(std::string_view record) {
+  const auto wanted = format::load<RecordHeader>(record);
+  const Slot slot = allocate(wanted.size);
+  if (slot == 0) {
+    if (header().summaryLossTime == 0) header().summaryLossTime = time_;
+    return 0;
+  }
+  constexpr size_t kSkipped = sizeof wanted.type;
+  record.substr(kSkipped).copy(file_.data() + slot + kSkipped, record.size());
+  setType(file_.data() + slot, wanted.type);
+  return slot;
+}
+
+Summary::Slot Summary::allocate(uint16_t size) {
+  if (auto& vacant = vacantBySize_[size]; !vacant.empty()) {
+    const Slot slot = vacant.back();
+    vacant.pop_back();
+    return slot;
+  }
+  const Slot slot = start_ + header().summaryBytes;
+  if (slot + size > file_.size() && !file_.growTo(file_.size() + kGrowthStep)) return 0;
+  reinterpret_cast<RecordHeader*>(file_.data() + slot)->size = size;
+  std::atomic_ref(header().summaryBytes).fetch_add(size);
+  return slot;
+}
+
+void Summary::vacate(Slot slot) {
+  if (slot == 0) return;
+  setType(file_.data() + slot, RecordType::Vacant);
+  vacantBySize_[reinterpret_cast<RecordHeader*>(file_.data() + slot)->size].push_back(slot);
+}
+
+void Summary::keepFailure(const format::RecordView& record) {
+  const auto call = record.as<format::Call>();
+  // Failures may take as much room as a chunk, and no more: the rest is for the live blocks.
+  // Past that, each kind of call shares one site.
+  decltype(failures_)::key_type key{call.definition, call.status, call.origin};
+  if (!failures_.contains(key) && failureBytes_ > header().chunkBytes) std::get<2>(key) = {};
+
+  Site& site = failures_[key];
+  // Sizes are rounded so that a slot can be used again by a failure with a different text.
+  std::string padded(record.bytes);
+  padded.resize(std::bit_ceil(padded.size()));
+  reinterpret_cast<RecordHeader*>(padded.data())->size = static_cast<uint16_t>(padded.size());
+  if (site.last == 0) failureBytes_ += padded.size();
+
+  const Slot slot = store(padded);
+  if (site.first == 0) {
+    site.first = slot;
+  } else if (slot != 0) {
+    vacate(std::exchange(site.last, slot));
+  }
+}
+
+void Summary::sample(int device) {
+  const format::Usage usage = blocks_.usage(device);
+  format::Outline& stretch = chunkOutlines_[device];
+  stretch.peakBytes = std::max(stretch.peakBytes, usage.deviceBytes);
+  stretch.peakTensorBytes = std::max(stretch.peakTensorBytes, usage.tensorBytes);
+  stretch.lowTensorBytes = std::min(stretch.lowTensorBytes, usage.tensorBytes);
+}
+
+void Summary::extendOutline(DeviceOutline& outline, const format::Outline& chunk) {
+  if (outline.chunks++ % outline.chunksPerPoint == 0) {
+    outline.points.push_back({chunk, store(format::bytesOf(chunk))});
+  } else {
+    merge(outline.points.back(), chunk);
+  }
+  if (outline.points.size() < kOutlinePoints || outline.chunks % outline.chunksPerPoint != 0)
+    return;
+
+  for (size_t i = 0; i < kOutlinePoints; i += 2) {
+    merge(outline.points[i], outline.points[i + 1].outline);
+    vacate(outline.points[i + 1].slot);
+    outline.points[i / 2] = outline.points[i];
+  }
+  outline.points.resize(kOutlinePoints / 2);
+  outline.chunksPerPoint *= 2;
+}
+
+void Summary::merge(Point& point, const format::Outline& later) {
+  format::Outline& both = point.outline;
+  both.header.time = later.header.time;
+  both.peakBytes = std::max(both.peakBytes, later.peakBytes);
+  both.peakTensorBytes = std::max(both.peakTensorBytes, later.peakTensorBytes);
+  both.lowTensorBytes = std::min(both.lowTensorBytes, later.lowTensorBytes);
+  if (const Slot slot = store(format::bytesOf(both))) vacate(std::exchange(point.slot, slot));
+}
+
+}  // namespace cuwhy
