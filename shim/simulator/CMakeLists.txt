@@ -1,0 +1,98 @@
+# The stand-in libraries. They share no code with the hooks.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/cuwhy-simulator")
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+set(generated "${CMAKE_CURRENT_BINARY_DIR}")
+include_directories(..)
+add_compile_options(-Wno-deprecated-declarations)
+
+add_library(sim_audit SHARED audit.cpp)
+set_target_properties(sim_audit PROPERTIES OUTPUT_NAME cuwhy-audit)
+target_link_options(sim_audit PRIVATE -static-libstdc++ -static-libgcc "LINKER:--as-needed")
+
+add_library(sim_machine STATIC machine/machine.cpp machine/occupancy.cpp)
+
+# stand_in(TARGET FILE name SONAME name [VERSIONED] EXPORTS patterns SOURCES files...)
+# With VERSIONED, its symbols carry the soname as their version, as in NVIDIA's library.
+function(stand_in target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "VERSIONED" "FILE;SONAME;HIDES" "EXPORTS;SOURCES")
+  set(version "")
+  if(arg_VERSIONED)
+    set(version "${arg_SONAME}")
+  endif()
+  set(hidden ${arg_HIDES} *)
+  file(CONFIGURE OUTPUT "${target}.map" CONTENT "${version} { global: ${arg_EXPORTS}; local: ${hidden}; };\n")
+  add_library(${target} SHARED ${arg_SOURCES})
+  set_target_properties(${target} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME "${arg_FILE}"
+                        NO_SONAME ON)
+  target_link_libraries(${target} PRIVATE sim_machine Threads::Threads ${CMAKE_DL_LIBS})
+  # Without -Bsymbolic, the pointers that the driver hands out would be the shim's exports. A job
+  # may bring an older libstdc++ than this was built with.
+  target_link_options(${target} PRIVATE -static-libstdc++
+    "LINKER:-soname,${arg_SONAME},-Bsymbolic,--gc-sections,-z,defs,-z,nodelete"
+    "LINKER:--version-script=${generated}/${target}.map")
+endfunction()
+
+read_headers(stubs "${generated}/driver.s" HEADERS "cuda-*/include/cuda*Typedefs.h"
+             OPTIONS --prefix "cu[A-Z]")
+read_headers(driver "${generated}/driver_functions.def" HEADERS "cuda-*/include/cuda*Typedefs.h")
+read_headers(enums "${generated}/driver_enums.h" HEADERS cuda-13/include/cuda.h
+             OPTIONS --types CUresult)
+file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
+add_library(sim_driver_code OBJECT ${driver_sources} driver.s driver_functions.def driver_enums.h)
+target_include_directories(sim_driver_code PRIVATE "${generated}")
+target_link_libraries(sim_driver_code PRIVATE cuda13_headers)
+stand_in(sim_driver FILE libcuda.so.1 SONAME libcuda.so.1 EXPORTS "cu[A-Z]*"
+         SOURCES $<TARGET_OBJECTS:sim_driver_code>)
+# Runtimes tell a driver from before CUDA 12 by this symbol's absence.
+stand_in(sim_driver11 FILE libcuda.so.11 SONAME libcuda.so.1 EXPORTS "cu[A-Z]*"
+         HIDES cuGetProcAddress_v2 SOURCES $<TARGET_OBJECTS:sim_driver_code>)
+
+read_headers(stubs "${generated}/nvml.s" HEADERS cuda-13/include/nvml.h OPTIONS --prefix nvml)
+stand_in(sim_nvml FILE libnvidia-ml.so.1 SONAME libnvidia-ml.so.1 EXPORTS "nvml*"
+         SOURCES nvml/nvml.cpp nvml.s)
+target_link_libraries(sim_nvml PRIVATE cuda13_headers)
+
+read_headers(stubs "${generated}/cublas.s"
+  HEADERS cuda-13/include/cublas_api.h cuda-13/include/cublas.h cuda-13/include/cublasXt.h
+  OPTIONS --prefix cublas --kernel-only
+    "cublas[SDCZ](axpy|copy|scal|swap|gemv|ger[uc]?|symv|trsv|trmv|symm|syrk|herk|trsm|trmm)_v2(_64)?|cublas[SDCZ](geam|dgmm|trsmBatched)(_64)?")
+read_headers(stubs "${generated}/cublas_lt.s" HEADERS cuda-13/include/cublasLt.h
+             OPTIONS --prefix cublasLt)
+read_headers(enums "${generated}/cublas/cublas_enums.h" HEADERS cuda-13/include/cublas_api.h
+             OPTIONS --types cublasStatus_t)
+add_library(sim_cublas_code OBJECT cublas/cublas.cpp cublas.s cublas/cublas_enums.h)
+add_library(sim_cublas_lt_code OBJECT cublas/cublas_lt.cpp cublas_lt.s)
+target_include_directories(sim_cublas_code PRIVATE "${generated}/cublas")
+target_link_libraries(sim_cublas_code PRIVATE cuda13_headers)
+target_link_libraries(sim_cublas_lt_code PRIVATE cuda13_headers)
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS runtime/*.cpp)
+foreach(major 11 12 13)
+  add_library(sim_client${major} STATIC machine/driver_client.cpp cublas/rules.cpp)
+  target_compile_definitions(sim_client${major} PRIVATE CUWHY_CUDA_MAJOR=${major})
+  target_link_libraries(sim_client${major} PRIVATE cuda13_headers sim_machine)
+
+  set(include cuda-${major}/include)
+  read_headers(stubs "${generated}/${major}/runtime.s"
+    HEADERS ${include}/cuda_runtime_api.h "${include}/cuda_*_interop.h" ${include}/crt/host_runtime.h
+    OPTIONS --prefix "cuda[A-Z]|__cuda[A-Z]")
+  read_headers(enums "${generated}/${major}/runtime_enums.h" HEADERS ${include}/driver_types.h
+               OPTIONS --types cudaError)
+  string(REPLACE 11 11.0 soname "libcudart.so.${major}")
+  stand_in(sim_cudart${major} FILE libcudart.so.${major} SONAME ${soname} VERSIONED
+           EXPORTS "cuda*" "__cuda*"
+           SOURCES ${runtime_sources} ${major}/runtime.s ${major}/runtime_enums.h)
+  target_include_directories(sim_cudart${major} PRIVATE "${generated}/${major}")
+  target_link_libraries(sim_cudart${major} PRIVATE sim_client${major} cuda${major}_headers)
+
+  stand_in(sim_cublas_lt${major} FILE libcublasLt.so.${major} SONAME libcublasLt.so.${major} VERSIONED
+           EXPORTS "cublasLt*" SOURCES $<TARGET_OBJECTS:sim_cublas_lt_code>)
+  stand_in(sim_cublas${major} FILE libcublas.so.${major} SONAME libcublas.so.${major} VERSIONED
+           EXPORTS "cublas*" SOURCES $<TARGET_OBJECTS:sim_cublas_code>)
+  target_link_libraries(sim_cublas_lt${major} PRIVATE sim_client${major})
+  target_link_libraries(sim_cublas${major} PRIVATE sim_client${major})
+  # The real cuBLAS brings cuBLASLt along, and programs count on that.
+  add_dependencies(sim_cublas${major} sim_cublas_lt${major})
+  target_link_options(sim_cublas${major} PRIVATE
+    "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:sim_cublas_lt${major}>,--pop-state")
+endforeach()

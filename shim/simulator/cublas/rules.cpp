@@ -1,0 +1,75 @@
+#include "simulator/cublas/rules.h"
+
+namespace cuwhy::sim {
+
+Version cublasVersion(const char* library) {
+  constexpr std::array<Version, 3> kBuiltIn{{{11, 11, 3}, {12, 9, 1}, {13, 1, 0}}};
+  return versionOf(library, kBuiltIn[CUWHY_CUDA_MAJOR - 11]);
+}
+
+size_t packedVersion(const Version& version) {
+  const int scale = version.major == 11 && version.minor < 10 ? 1000 : 10000;
+  const int packed = version.major * scale + version.minor * 100 + version.patch;
+  return static_cast<size_t>(packed);
+}
+
+cublasStatus_t giveProperty(const Version& version, libraryPropertyType type, int* value) {
+  if (value == nullptr || type > PATCH_LEVEL) return CUBLAS_STATUS_INVALID_VALUE;
+  *value = std::array{version.major, version.minor, version.patch}[type];
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t checkTypes(int compute, cudaDataType a, cudaDataType b, cudaDataType c) {
+  bool isListed = false;
+  switch (compute) {
+    case CUDA_R_16F:
+    case CUBLAS_COMPUTE_16F:
+    case CUBLAS_COMPUTE_16F_PEDANTIC:
+      isListed = a == CUDA_R_16F && c == a;
+      break;
+    case CUDA_R_32I:
+    case CUBLAS_COMPUTE_32I:
+    case CUBLAS_COMPUTE_32I_PEDANTIC:
+      isListed = a == CUDA_R_8I && c == CUDA_R_32I;
+      break;
+    case CUDA_R_32F:
+    case CUBLAS_COMPUTE_32F:
+    case CUBLAS_COMPUTE_32F_PEDANTIC:
+      isListed = ((a == CUDA_R_16F || a == CUDA_R_16BF) && (c == a || c == CUDA_R_32F)) ||
+                 ((a == CUDA_R_8I || a == CUDA_R_32F) && c == CUDA_R_32F) ||
+                 ((a == CUDA_C_8I || a == CUDA_C_32F) && c == CUDA_C_32F);
+      break;
+    case CUBLAS_COMPUTE_32F_FAST_16F:
+    case CUBLAS_COMPUTE_32F_FAST_16BF:
+    case CUBLAS_COMPUTE_32F_FAST_TF32:
+    case CUBLAS_COMPUTE_32F_EMULATED_16BFX9:
+      isListed = (a == CUDA_R_32F || a == CUDA_C_32F) && c == a;
+      break;
+    case CUDA_R_64F:
+    case CUBLAS_COMPUTE_64F:
+    case CUBLAS_COMPUTE_64F_PEDANTIC:
+      isListed = (a == CUDA_R_64F || a == CUDA_C_64F) && c == a;
+      break;
+    default:
+      return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  return isListed && a == b ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
+}
+
+bool isOperation(int operation) { return operation >= CUBLAS_OP_N && operation <= CUBLAS_OP_C; }
+
+bool isAligned(const void* pointer, size_t bytes) {
+  return reinterpret_cast<uintptr_t>(pointer) % bytes == 0;
+}
+
+cublasStatus_t launch(const char* kernel, cudaStream_t stream) {
+  return launchNamedKernel(kernel, stream) == CUDA_SUCCESS ? CUBLAS_STATUS_SUCCESS
+                                                           : CUBLAS_STATUS_EXECUTION_FAILED;
+}
+
+}  // namespace cuwhy::sim
+
+extern "C" cublasStatus_t simMissing(const void* /*firstArgument*/, const char* function) {
+  cuwhy::sim::reportMissing(function);
+  return CUBLAS_STATUS_NOT_SUPPORTED;
+}

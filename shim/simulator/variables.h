@@ -1,0 +1,18 @@
+// How the launcher describes the simulated machine. Lists are separated by semicolons.
+#pragma once
+
+namespace cuwhy::sim {
+
+constexpr const char* kLibrariesVariable = "CUWHY_SIM_LIBRARIES";  // the stand-ins' folder
+constexpr const char* kRealVariable = "CUWHY_SIM_REAL";    // libraries that are not replaced
+constexpr const char* kGpuVariable = "CUWHY_SIM_GPU";      // count bytes major minor SMs name
+constexpr const char* kStateVariable = "CUWHY_SIM_STATE";  // the file of who holds what
+constexpr const char* kNeighboursVariable = "CUWHY_SIM_NEIGHBOURS";  // gpu bytes name
+constexpr const char* kFaultsVariable = "CUWHY_SIM_FAULTS";      // call status nth (0: every one)
+constexpr const char* kVersionsVariable = "CUWHY_SIM_VERSIONS";  // library major minor patch
+constexpr const char* kNotesVariable = "CUWHY_SIM_NOTES";        // where missing calls are listed
+
+constexpr const char* kMissingNote = "missing";
+constexpr int kMaxGpus = 16;
+
+}  // namespace cuwhy::sim
