@@ -1,0 +1,34 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+
+# Linked in, so that a built tree runs on a machine where nothing can be installed.
+set(elfutils "")
+foreach(name dw elf z lzma bz2 zstd)
+  find_library(${name}_LIBRARY NAMES lib${name}.a ${name} REQUIRED)
+  list(APPEND elfutils "${${name}_LIBRARY}")
+endforeach()
+
+read_headers(enums "${CMAKE_CURRENT_BINARY_DIR}/nvidia_enums.h"
+  HEADERS cuda-13/include/cuda.h cuda-13/include/driver_types.h cuda-13/include/library_types.h
+          cuda-13/include/cublas_api.h cuda-13/include/cublasLt.h cuda-13/include/nvml.h
+  OPTIONS --types CUresult CUmemLocationType cudaError cudaDataType cudaMemcpyKind cublasStatus_t
+          cublasOperation_t cublasComputeType_t cublasGemmAlgo_t cublasPointerMode_t cublasLtOrder_t
+          cublasLtPointerMode_t cublasLtEpilogue_t nvmlReturn_t)
+
+file(GLOB sources CONFIGURE_DEPENDS causes/*.cpp facts/*.cpp launch/*.cpp read/*.cpp report/*.cpp)
+add_library(cuwhy_analyzer STATIC ${sources} nvidia_enums.h)
+target_include_directories(cuwhy_analyzer PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(cuwhy_analyzer SYSTEM PUBLIC "${SPDLOG_INCLUDE_DIR}" "${FMT_INCLUDE_DIR}")
+target_compile_definitions(cuwhy_analyzer PUBLIC
+  CUWHY_VERSION="${PROJECT_VERSION}" FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL)
+target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_common nlohmann_json::nlohmann_json
+  PRIVATE cuda13_headers ${elfutils} Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
+
+add_executable(cuwhy cli/main.cpp)
+target_link_libraries(cuwhy PRIVATE cuwhy_analyzer CLI11::CLI11)
+target_link_options(cuwhy PRIVATE -static-libstdc++ -static-libgcc)
+# Parsing options is not worth a minute of optimisation.
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,23 @@
+// Each cause is one file with one function, which answers only if the facts show that cause.
+#pragma once
+
+#include <optional>
+
+#include "causes/verdict.h"
+#include "facts/facts.h"
+
+namespace cuwhy {
+
+// The first cause that answers, in the order below.
+Verdict judge(const Facts& facts);
+
+std::optional<Verdict> findUnseenJob(const Facts& facts);
+std::optional<Verdict> findNoFailure(const Facts& facts);
+std::optional<Verdict> findKilled(const Facts& facts);
+std::optional<Verdict> findSimulationArtefact(const Facts& facts);
+std::optional<Verdict> findGemmBadArgument(const Facts& facts);
+std::optional<Verdict> findGpuTooSmall(const Facts& facts);
+std::optional<Verdict> findNotCuda(const Facts& facts);
+Verdict describeUnknown(const Facts& facts);
+
+}  // namespace cuwhy

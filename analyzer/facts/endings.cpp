@@ -1,0 +1,124 @@
+#include "facts/endings.h"
+
+#include <algorithm>
+#include <charconv>
+#include <cstring>
+
+#include "common/process_status.h"
+#include "common/settings.h"
+
+namespace cuwhy {
+namespace {
+
+std::optional<int> rankIn(const std::map<std::string, std::string>& environment) {
+  for (const char* name :
+       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+    const auto found = environment.find(name);
+    if (found == environment.end()) continue;
+    int rank = 0;
+    const std::string& text = found->second;
+    if (std::from_chars(text.data(), text.data() + text.size(), rank).ec == std::errc{})
+      return rank;
+  }
+  return std::nullopt;
+}
+
+bool isRunning(const LauncherRecord& launcher) {
+  if (launcher.endTime || launcher.host != hostName()) return false;
+  const ProcessStatus status = readProcessStatus(launcher.pid);
+  return status.startTicks == launcher.startTicks && status.state != 'Z' && status.state != '\0';
+}
+
+bool hasFailed(const LauncherRecord& launcher) {
+  return launcher.endTime && launcher.exitCode != 0;
+}
+
+Ending endingOfProcesses(const std::vector<ProcessFacts>& processes) {
+  using State = Ending::State;
+  for (const ProcessFacts& process : processes) {
+    if (process.isRunning) return {State::Running};
+  }
+  for (const ProcessFacts& process : processes) {
+    if (process.exitCode.value_or(0) != 0) return {State::Failed, process.exitCode};
+  }
+  if (std::ranges::any_of(processes, &ProcessFacts::diedOfSignal)) return {State::Failed};
+  const bool anyExited =
+      std::ranges::any_of(processes, [](const auto& process) { return process.exitCode == 0; });
+  return anyExited ? Ending{State::Succeeded, 0} : Ending{};
+}
+
+}  // namespace
+
+ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
+  const format::RingHeader& header = process.header();
+  ProcessFacts facts{.host = header.file.host,
+                     .pid = static_cast<int>(header.file.pid),
+                     .rank = rankIn(process.definitions().environment),
+                     .program = process.definitions().program,
+                     .isRunning = process.isRunning(),
+                     .environment = process.definitions().environment};
+  if (header.ending == format::Ending::Exited) facts.exitCode = header.exitCode;
+  facts.diedOfSignal =
+      header.ending == format::Ending::Unknown && process.hasRing() && !facts.isRunning;
+
+  // The launcher saw the true end, also of a process that crashed in an exit handler.
+  for (const LauncherRecord& launcher : dump.launchers) {
+    if (launcher.host == facts.host && launcher.jobPid == facts.pid && launcher.endTime &&
+        header.ending != format::Ending::Replaced) {
+      facts.exitCode = launcher.exitCode;
+      facts.signal = launcher.signal;
+      facts.diedOfSignal = launcher.signal.has_value();
+      facts.isRunning = false;
+    }
+  }
+  for (const format::CallInFlight& call : header.inFlight) {
+    if (call.thread != 0)
+      facts.callsInFlight.emplace_back(call.name, strnlen(call.name, sizeof call.name));
+  }
+  return facts;
+}
+
+void addUnrecordedChildren(const Dump& dump, std::vector<ProcessFacts>& processes) {
+  for (const LauncherRecord& launcher : dump.launchers) {
+    const bool isListed = std::ranges::any_of(processes, [&](const ProcessFacts& process) {
+      return process.host == launcher.host && process.pid == launcher.jobPid &&
+             (!launcher.endTime || process.exitCode || process.signal);
+    });
+    if (isListed) continue;
+    processes.push_back({.host = launcher.host,
+                         .pid = launcher.jobPid,
+                         .program = launcher.command.empty() ? "" : launcher.command.front(),
+                         .exitCode = launcher.exitCode,
+                         .signal = launcher.signal,
+                         .isRunning = isRunning(launcher),
+                         .diedOfSignal = launcher.signal.has_value()});
+  }
+}
+
+Ending findEnding(const Dump& dump, const std::vector<ProcessFacts>& processes) {
+  using State = Ending::State;
+  const LauncherRecord* first = nullptr;
+  for (const LauncherRecord& launcher : dump.launchers) {
+    if (hasFailed(launcher) && (first == nullptr || launcher.endTime < first->endTime))
+      first = &launcher;
+  }
+  if (first != nullptr) {
+    return {State::Failed,      first->exitCode,          first->signal,
+            first->stopRequest, first->wasLauncherKilled, first->hostRanOutOfMemory};
+  }
+  if (dump.launchers.empty()) return endingOfProcesses(processes);
+  if (std::ranges::all_of(dump.launchers,
+                          [](const auto& launcher) { return launcher.exitCode == 0; })) {
+    return {State::Succeeded, 0};
+  }
+  if (std::ranges::any_of(dump.launchers, isRunning)) return {State::Running};
+
+  // A launcher here that is gone without a word was killed, and took its job along. One on another
+  // host may be running still.
+  const bool isLocal = std::ranges::any_of(dump.launchers, [](const LauncherRecord& launcher) {
+    return !launcher.endTime && launcher.host == hostName();
+  });
+  return isLocal ? Ending{.state = State::Failed, .wasLauncherKilled = true} : Ending{};
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,16 @@
+// How the job and each of its processes ended.
+#pragma once
+
+#include "facts/facts.h"
+#include "read/process_reader.h"
+
+namespace cuwhy {
+
+ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump);
+
+// Adds the launchers' own children where they recorded nothing themselves.
+void addUnrecordedChildren(const Dump& dump, std::vector<ProcessFacts>& processes);
+
+Ending findEnding(const Dump& dump, const std::vector<ProcessFacts>& processes);
+
+}  // namespace cuwhy

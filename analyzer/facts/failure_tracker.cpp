@@ -1,0 +1,103 @@
+#include "facts/failure_tracker.h"
+
+#include <utility>
+
+#include "facts/statuses.h"
+
+namespace cuwhy {
+namespace {
+
+// While one thread fails and ends the process, others go on for a moment.
+constexpr uint64_t kDyingTime = 1'000'000'000;
+constexpr uint64_t kDyingLaunches = 100;
+
+}  // namespace
+
+template <class Predicate>
+void FailureTracker::surviveIf(const Predicate& isSurvived) {
+  for (auto position = open_.begin(); position != open_.end();) {
+    if (!isSurvived(position->second.last)) {
+      ++position;
+      continue;
+    }
+    auto site = open_.extract(position++);
+    if (const auto earlier = survived_.find(site.key()); earlier != survived_.end()) {
+      site.mapped().count += earlier->second.count;
+      site.mapped().first = earlier->second.first;
+      survived_.erase(earlier);
+    }
+    survived_.insert(std::move(site));
+  }
+}
+
+void FailureTracker::add(const Event& event, const ProcessReader& process) {
+  if (event.record.header.type != format::RecordType::Call) return;
+  const auto call = event.record.as<format::Call>();
+  const format::RingHeader& header = process.header();
+  // What exit handlers do is no longer the job's work, nor its failure.
+  if (header.ending == format::Ending::Exited && call.header.time > header.exitTime) return;
+  if (std::exchange(lastThread_, call.header.thread) != call.header.thread)
+    threads_.insert(lastThread_);
+
+  if (call.status != 0) {
+    addFailure(decodeCall(event.record, process.definitions()),
+               event.source == Event::Source::Summary);
+    return;
+  }
+  if (call.depth != 0) return;
+  if (!innerByThread_.empty()) innerByThread_.erase(call.header.thread);
+  if (open_.empty()) return;
+  const auto [known, isNew] = isWorkByDefinition_.try_emplace(call.definition);
+  if (const auto& calls = process.definitions().calls; isNew && calls.contains(call.definition)) {
+    known->second = isWork(calls.at(call.definition));
+  }
+  if (known->second) addWork(call.header.thread, call.header.time, header.file.pid);
+}
+
+void FailureTracker::addFailure(RecordedCall call, bool isInGap) {
+  if (isShutdownNoise(call)) return;
+  if (call.depth != 0) {
+    innerByThread_[call.thread] = std::move(call);
+    return;
+  }
+  addLaunches(call.detail.launches);
+  FailureSite& site = open_[{call.name, call.status, call.origin}];
+  auto inner = innerByThread_.extract(call.thread);
+  site.inner = inner ? std::optional(std::move(inner.mapped())) : std::nullopt;
+  if (site.count++ == 0) site.first = call;
+  site.last = std::move(call);
+  site.isLastInGap = isInGap;
+}
+
+void FailureTracker::addWork(uint32_t thread, uint64_t time, uint32_t mainThread) {
+  // The main thread is the one that catches what a backward pass's thread throws.
+  surviveIf([&](const RecordedCall& failure) {
+    return thread == failure.thread || thread == mainThread || time > failure.time + kDyingTime;
+  });
+}
+
+void FailureTracker::addLaunches(uint64_t launches) {
+  const uint64_t allowed = threads_.size() > 1 ? kDyingLaunches : 0;
+  surviveIf(
+      [&](const RecordedCall& failure) { return launches > failure.detail.launches + allowed; });
+}
+
+void FailureTracker::finish(const ProcessReader& process) {
+  addLaunches(process.header().launches);
+}
+
+const FailureSite* FailureTracker::decisive() const {
+  // The first sticky error explains all after it. Otherwise the job went on to the last one.
+  const auto rank = [](const FailureSite& site) {
+    const bool sticky = isSticky(site.first) || (site.inner && isSticky(*site.inner));
+    return std::tuple(sticky, sticky || !isCleanUp(site.last),
+                      sticky ? ~site.first.time : site.last.time);
+  };
+  const FailureSite* best = nullptr;
+  for (const auto& [key, site] : open_) {
+    if (best == nullptr || rank(site) > rank(*best)) best = &site;
+  }
+  return best;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,54 @@
+// Tells the failures that a process got past from those after which it did no more work.
+//
+// A refused allocation is not a crash: frameworks free their caches and ask again, libraries probe,
+// and batch-size finders fail on purpose.
+#pragma once
+
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "read/process_reader.h"
+#include "read/recorded_call.h"
+
+namespace cuwhy {
+
+// The failures of one call site with one status.
+struct FailureSite {
+  RecordedCall first;
+  RecordedCall last;
+  std::optional<RecordedCall> inner;  // of the last
+  uint64_t count = 0;
+  bool isLastInGap = false;  // the events around it were dropped
+};
+
+class FailureTracker {
+ public:
+  void add(const Event& event, const ProcessReader& process);
+
+  // Settles what the last failures were followed by.
+  void finish(const ProcessReader& process);
+
+  // The likeliest of the open failures to have stopped the process; null if there is none.
+  const FailureSite* decisive() const;
+
+  using Key = std::tuple<std::string, int, format::Origin>;
+  const std::map<Key, FailureSite>& open() const { return open_; }
+  const std::map<Key, FailureSite>& survived() const { return survived_; }
+
+ private:
+  void addFailure(RecordedCall call, bool isInGap);
+  void addWork(uint32_t thread, uint64_t time, uint32_t mainThread);
+  void addLaunches(uint64_t launches);
+  template <class Predicate>
+  void surviveIf(const Predicate& isSurvived);
+
+  std::map<Key, FailureSite> open_;
+  std::map<Key, FailureSite> survived_;
+  std::map<uint32_t, RecordedCall> innerByThread_;
+  std::map<uint32_t, bool> isWorkByDefinition_;
+  std::set<uint32_t> threads_;
+  uint32_t lastThread_ = 0;
+};
+
+}  // namespace cuwhy

@@ -1,0 +1,60 @@
+// Follows the live blocks of every process in a run, and their sum on each GPU.
+#pragma once
+
+#include <deque>
+#include <set>
+#include <variant>
+
+#include "format/live_blocks.h"
+#include "read/run_reader.h"
+
+namespace cuwhy {
+
+using Blocks = format::LiveBlocks<std::monostate>;
+
+// One process's view of one GPU, just after the event at `time`.
+struct Moment {
+  size_t process = 0;
+  int device = 0;
+  uint64_t time = 0;
+};
+
+struct GpuPeak {
+  uint64_t bytes = 0;
+  Moment moment;
+  bool isInGap = false;  // only its height is known
+};
+
+class MemoryReplay {
+ public:
+  // `endTimes` says when each process's memory went back to the driver.
+  MemoryReplay(const RunReader& run, std::vector<uint64_t> endTimes);
+
+  void add(const RunReader::Item& item);
+
+  const Blocks& blocksOf(size_t process) const { return processes_[process].blocks; }
+  uint64_t peakOf(size_t process) const { return processes_[process].peak; }
+
+  // The job's greatest use of any one GPU.
+  const GpuPeak& peak() const { return peak_; }
+
+  // What each other process of the job holds on that GPU now, for those that hold any.
+  std::vector<uint64_t> siblingsOn(const Moment& moment) const;
+
+ private:
+  struct Process {
+    Blocks blocks;
+    uint64_t peak = 0;
+    std::set<int> devices;
+  };
+
+  std::string nameOf(size_t process, int device) const;
+  void notePeak(const Moment& moment, uint64_t ownBytes, bool isInGap);
+
+  const RunReader& run_;
+  std::vector<uint64_t> endTimes_;
+  std::deque<Process> processes_;
+  GpuPeak peak_;
+};
+
+}  // namespace cuwhy

@@ -1,0 +1,72 @@
+#include "facts/statuses.h"
+
+#include <cuda.h>
+
+#include <algorithm>
+#include <array>
+
+namespace cuwhy {
+namespace {
+
+bool nameHas(const std::string& name, std::initializer_list<const char*> parts) {
+  return std::ranges::any_of(
+      parts, [&](const char* part) { return name.find(part) != std::string::npos; });
+}
+
+}  // namespace
+
+// The driver and the runtime give the statuses in this file the same numbers.
+bool isOutOfMemory(const RecordedCall& call) {
+  return !call.isCublas() && call.status == CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+bool isSticky(const RecordedCall& call) {
+  constexpr std::array<int, 13> kSticky{CUDA_ERROR_CONTAINED,
+                                        CUDA_ERROR_ILLEGAL_ADDRESS,
+                                        CUDA_ERROR_LAUNCH_TIMEOUT,
+                                        CUDA_ERROR_ASSERT,
+                                        CUDA_ERROR_HARDWARE_STACK_ERROR,
+                                        CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                                        CUDA_ERROR_MISALIGNED_ADDRESS,
+                                        CUDA_ERROR_INVALID_ADDRESS_SPACE,
+                                        CUDA_ERROR_INVALID_PC,
+                                        CUDA_ERROR_LAUNCH_FAILED,
+                                        CUDA_ERROR_TENSOR_MEMORY_LEAK,
+                                        CUDA_ERROR_MPS_CLIENT_TERMINATED,
+                                        CUDA_ERROR_EXTERNAL_DEVICE};
+  return !call.isCublas() && std::ranges::count(kSticky, call.status) != 0;
+}
+
+bool isShutdownNoise(const RecordedCall& call) {
+  return !call.isCublas() && call.status == CUDA_ERROR_DEINITIALIZED;
+}
+
+bool isCleanUp(const RecordedCall& call) {
+  return nameHas(call.name, {"Free", "Destroy", "Release", "Unmap", "Unregister", "Reset"});
+}
+
+bool allocatesHostMemory(const RecordedCall& call) {
+  const auto location = call.integer("prop.locationType");
+  return nameHas(call.name, {"Host"}) || (location && *location != CU_MEM_LOCATION_TYPE_DEVICE);
+}
+
+bool isWork(const CallDefinition& definition) {
+  // Host memory is left out: a data loader's thread goes on pinning it while the job dies.
+  return nameHas(definition.name, {"gemm", "Gemm", "Matmul", "Alloc", "Create", "Retain"}) &&
+         !nameHas(definition.name, {"Host", "Handle"});
+}
+
+Bytes requestedBytes(const RecordedCall& call) {
+  if (!nameHas(call.name, {"Alloc", "alloc", "Create", "Register"})) return std::nullopt;
+  for (const char* name : {"bytesize", "bytes", "size"}) {
+    if (const Argument* argument = call.find(name)) return argument->word;
+  }
+  return std::nullopt;
+}
+
+const RecordedCall* Failure::refusal() const {
+  if (isOutOfMemory(call)) return &call;
+  return inner && isOutOfMemory(*inner) ? &*inner : nullptr;
+}
+
+}  // namespace cuwhy

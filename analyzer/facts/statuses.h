@@ -1,0 +1,27 @@
+// What calls and statuses mean.
+#pragma once
+
+#include "facts/facts.h"
+
+namespace cuwhy {
+
+// From the driver or the runtime; cuBLAS's own statuses are less sure.
+bool isOutOfMemory(const RecordedCall& call);
+
+// After one of these, every later call in the context fails too.
+bool isSticky(const RecordedCall& call);
+
+// Not a failure of the job's work: the driver is being unloaded.
+bool isShutdownNoise(const RecordedCall& call);
+
+// Frees and destroys, which run while a job unwinds from something else.
+bool isCleanUp(const RecordedCall& call);
+
+bool allocatesHostMemory(const RecordedCall& call);
+
+// Whether a success of this call shows that the job went on with its work.
+bool isWork(const CallDefinition& definition);
+
+Bytes requestedBytes(const RecordedCall& call);
+
+}  // namespace cuwhy

@@ -1,0 +1,212 @@
+#include "launch/run.h"
+
+#include <sys/wait.h>
+
+#include <cstring>
+
+#include "common/folders.h"
+#include "common/process_status.h"
+#include "common/settings.h"
+#include "common/visibility.h"
+#include "launch/helper.h"
+#include "launch/job_environment.h"
+#include "launch/write_guard.h"
+#include "read/dump.h"
+#include "read/input_error.h"
+#include "read/secrets.h"
+#include "report/diagnostics.h"
+#include "simulator/variables.h"
+
+namespace cuwhy {
+namespace {
+
+// If a standard stream is closed, one of our pipes would take its number. These stand-ins close on
+// exec, so the job finds the stream closed too.
+void holdClosedStreams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDWR | O_CLOEXEC);
+  }
+}
+
+RunFiles claimFiles(const RunOptions& options) {
+  const std::string base = fileNamePart(hostName()) + "-" + std::to_string(getpid());
+  RunFiles files{createRunFolder(options.out.empty() ? kDefaultOut : options.out,
+                                 options.runId.empty() ? defaultRunId() : options.runId),
+                 base};
+  for (int attempt = 2; !Descriptor(files.notesPath(), O_WRONLY | O_CREAT | O_EXCL); ++attempt) {
+    if (errno != EEXIST) throwErrno("cannot write to " + files.folder);
+    files.name = base + "." + std::to_string(attempt);
+  }
+  return files;
+}
+
+// A job that never started must not become the latest run.
+void releaseFiles(const RunFiles& files) {
+  unlink(files.launcherPath().c_str());
+  unlink(files.notesPath().c_str());
+  const auto left = listFolder(files.folder);
+  if (left.size() == 1 && baseName(left.front()) == ".gitignore") unlink(left.front().c_str());
+  rmdir(files.folder.c_str());
+}
+
+class Launch {
+ public:
+  Launch(const RunOptions& options, std::span<char*> arguments, size_t jobStart)
+      : options_(options), arguments_(arguments), jobStart_(jobStart), variables_(shimVariables()) {
+    try {
+      if (!options.maxLog.empty()) parseMaxLog(options.maxLog);
+    } catch (const std::invalid_argument& error) {
+      throw InputError(std::string("--max-log: ") + error.what());
+    }
+    if (options.isSimulated) {
+      Simulation simulation = planSimulation(options.simulation);
+      record_.simulatedGpu = simulation.description;
+      variables_.merge(simulation.variables);
+      variables_.merge(simulatorVariables());
+    } else if (!variable(sim::kLibrariesVariable).empty()) {
+      record_.simulatedGpu = "as in the outer cuwhy run";
+    }
+  }
+
+  int run() {
+    files_ = claimFiles(options_);
+    int exitCode = kOwnFailure;
+    try {
+      prepare();
+      exitCode = startJob();
+    } catch (const std::exception& error) {
+      complain(error.what());
+    }
+    if (exitCode != 0) {
+      supervisor_.stopWitness();
+      cleanUp();
+      releaseFiles(files_);
+      return exitCode;
+    }
+
+    const JobEnd end = superviseJob();
+    supervisor_.endLike(end.waitStatus);
+  }
+
+ private:
+  void prepare() {
+    const std::span command = arguments_.subspan(jobStart_);
+    record_.host = hostName();
+    record_.pid = getpid();
+    record_.startTicks = readProcessStatus(getpid()).startTicks;
+    record_.startTime = wallClock();
+    record_.command = maskSecrets(std::vector<std::string>(command.begin(), command.end()));
+    record_.directory = realPath(".");
+    if (!writeLauncherRecord(files_.launcherPath(), record_))
+      throwErrno("cannot write to " + files_.folder);
+
+    variables_[kRunFolderVariable] = files_.folder;
+    variables_[kNotesVariable] = files_.notesPath();
+    variables_[kLauncherVariable] = std::to_string(getpid());
+    if (!options_.maxLog.empty()) variables_[kMaxLogVariable] = options_.maxLog;
+    if (options_.isSimulated) prepareSimulation();
+  }
+
+  void prepareSimulation() {
+    const std::string spool = spoolFolder();
+    statePath_ = spool + "/gpus-" + files_.name + "-" + std::to_string(record_.startTime);
+    variables_[sim::kStateVariable] = statePath_;
+    variables_[sim::kNotesVariable] = files_.notesPath();
+    if (options_.allowsWrites) return;
+
+    plan_ = {createScratchFolder(), {files_.folder, spool}};
+    guard_ = chooseGuard(plan_);
+    if (guard_ == Guard::None) {
+      throw InputError(
+          "a simulated job writes nonsense, and this kernel offers neither overlay mounts nor "
+          "Landlock to "
+          "keep that off your files; add --allow-writes to run it anyway");
+    }
+    if (guard_ == Guard::Denial && !options_.isQuiet) {
+      complain(
+          "this kernel offers no scratch layer, so the simulated job may write only under $TMPDIR");
+    }
+  }
+
+  // Returns 0 once the job's program is running.
+  int startJob() {
+    supervisor_.startWitness(arguments_, jobStart_);
+    auto [fromJob, toLauncher] = makePipe();
+    record_.jobPid = fork();
+    if (record_.jobPid < 0) throwErrno("cannot start a process");
+    if (record_.jobPid == 0) {
+      const auto exitCode = static_cast<char>(becomeJob());
+      _exit(write(toLauncher.get(), &exitCode, 1) == 1 ? exitCode : kOwnFailure);
+    }
+    toLauncher = Descriptor();
+    char exitCode = 0;
+    if (read(fromJob.get(), &exitCode, 1) == 1) waitpid(record_.jobPid, nullptr, 0);
+    return exitCode;
+  }
+
+  // Returns only if it fails.
+  int becomeJob() {
+    char** command = &arguments_[jobStart_];
+    try {
+      for (const auto& [name, value] : variables_) setenv(name.c_str(), value.c_str(), 1);
+      applyGuard(guard_, plan_);
+    } catch (const std::exception& error) {
+      complain(error.what());
+      return kOwnFailure;
+    }
+    noteIfUnseen(files_.notesPath().c_str(), command[0], true, environ);
+    supervisor_.prepareJob();
+    execvp(command[0], command);
+
+    const int cause = errno;
+    const bool isMissing = cause == ENOENT && std::strchr(command[0], '/') == nullptr;
+    complain(std::string("cannot run '") + command[0] +
+             "': " + (isMissing ? "command not found" : std::strerror(cause)));
+    return cause == ENOENT ? kNotFound : kCannotRun;
+  }
+
+  // From here on nothing may throw: our end would be the job's.
+  JobEnd superviseJob() {
+    std::optional<Helper> helper;
+    try {
+      writeLauncherRecord(files_.launcherPath(), record_);
+      helper.emplace(files_, record_, options_.isQuiet, [this] { cleanUp(); });
+    } catch (const std::exception& error) {
+      complain(std::string("no report: ") + error.what());
+    }
+    // A job that closes its input or output must be seen to, by the rest of its pipeline.
+    const Descriptor nothing("/dev/null", O_RDWR);
+    dup2(nothing.get(), STDIN_FILENO);
+    dup2(nothing.get(), STDOUT_FILENO);
+
+    const JobEnd end = supervisor_.waitFor(record_.jobPid);
+    supervisor_.stopWitness();
+    if (helper) helper->finish(end, supervisor_);
+    return end;
+  }
+
+  void cleanUp() const {
+    if (!statePath_.empty()) unlink(statePath_.c_str());
+    if (!plan_.scratch.empty()) removeScratchFolder(plan_.scratch);
+  }
+
+  const RunOptions& options_;
+  const std::span<char*> arguments_;
+  const size_t jobStart_;
+  Variables variables_;
+  Supervisor supervisor_;
+  LauncherRecord record_;
+  RunFiles files_;
+  std::string statePath_;
+  GuardPlan plan_;
+  Guard guard_ = Guard::None;
+};
+
+}  // namespace
+
+int runJob(const RunOptions& options, std::span<char*> arguments, size_t jobStart) {
+  holdClosedStreams();
+  return Launch(options, arguments, jobStart).run();
+}
+
+}  // namespace cuwhy

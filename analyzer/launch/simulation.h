@@ -1,0 +1,29 @@
+// The simulated machine that a user asks for, and the variables that make a job see it.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace cuwhy {
+
+using Variables = std::map<std::string, std::string>;
+
+// Each is the text of an option.
+struct SimulationOptions {
+  std::string gpu;
+  std::vector<std::string> neighbours;
+  std::vector<std::string> faults;
+  std::vector<std::string> versions;
+  std::vector<std::string> realLibraries;
+};
+
+struct Simulation {
+  std::string description;  // "2 x H100, 79.6 GiB"
+  Variables variables;
+};
+
+// Throws InputError.
+Simulation planSimulation(const SimulationOptions& options);
+
+}  // namespace cuwhy

@@ -1,0 +1,68 @@
+// Stands between a job and whoever started it, so that neither can tell.
+//
+// The job stays in the launcher's process group, so a signal to the group, such as Ctrl-C, reaches
+// it by itself and must not be sent again. One to the launcher alone must be passed on. An idle
+// witness in the same group tells the two apart: only the first kind reaches it too.
+#pragma once
+
+#include <chrono>
+#include <csignal>
+#include <map>
+#include <optional>
+#include <span>
+
+#include "common/file.h"
+
+namespace cuwhy {
+
+struct JobEnd {
+  int waitStatus = 0;
+  int stopRequest = 0;  // the first signal that asked for the end; 0 if none did
+};
+
+class Supervisor {
+ public:
+  // Blocks every signal. Call it before anything else forks.
+  Supervisor();
+
+  // `arguments` is the launcher's own argv, and `jobStart` the index of the job's command in it.
+  void startWitness(std::span<char*> arguments, size_t jobStart);
+
+  // In the job's process, just before exec.
+  void prepareJob() const;
+
+  JobEnd waitFor(pid_t job);
+
+  // Waits until `pipe` closes, or the user loses patience.
+  void waitForClose(const Descriptor& pipe) const;
+
+  // Ends this process in the way that the job ended.
+  [[noreturn]] void endLike(int waitStatus);
+
+  void stopWitness();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void readSignals(JobEnd& end);
+  void passOnDueSignals(pid_t job);
+  int millisecondsToNextSignal() const;
+
+  const pid_t launcher_ = getpid();
+  sigset_t originalMask_{};
+  sighandler_t originalChildAction_;
+  Descriptor signals_;
+  pid_t witness_ = -1;
+  Descriptor fromWitness_;
+  std::multimap<Clock::time_point, int> received_;
+  std::map<int, Clock::time_point> witnessed_;
+};
+
+// A pipe's read and write ends, closed on exec.
+std::pair<Descriptor, Descriptor> makePipe();
+
+// Leaves a process of cuwhy's own with none of the job's descriptors, so that it cannot keep a
+// pipeline open.
+void closeAllExcept(std::initializer_list<int> kept);
+
+}  // namespace cuwhy

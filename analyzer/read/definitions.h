@@ -1,0 +1,73 @@
+// What a process's definition records have said so far.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "format/stream.h"
+
+namespace cuwhy {
+
+struct Module {
+  std::string path;
+  std::string soname;
+  std::string buildId;
+  uint64_t bias = 0;
+  uint64_t end = 0;
+};
+
+// A return address, as an offset that means the same in every process that loads the module.
+struct CodeAddress {
+  std::shared_ptr<const Module> module;  // null for generated code
+  uint64_t offset = 0;
+};
+
+struct Library {
+  std::string name;
+  std::string version;
+  std::string path;
+  auto operator<=>(const Library&) const = default;
+};
+
+struct Gpu {
+  std::string name;
+  std::string uuid;
+  std::string busId;
+  uint64_t totalBytes = format::kUnknown;
+  int major = 0;
+  int minor = 0;
+};
+
+struct Parameter {
+  std::string name;
+  std::string type;
+};
+
+struct CallDefinition {
+  std::string name;
+  format::Api api = format::Api::Driver;
+  std::vector<Parameter> parameters;
+};
+
+struct Definitions {
+  // Ignores every other record.
+  void add(const format::RecordView& record);
+
+  std::string program;
+  std::map<std::string, std::string> environment;
+  std::map<uint64_t, std::shared_ptr<const Module>> modules;  // by where each begins
+  std::vector<std::shared_ptr<const Module>> everyModule;     // the unloaded ones too
+  std::vector<Library> libraries;
+  std::map<int, Gpu> gpus;
+  std::unordered_map<uint32_t, CallDefinition> calls;
+  std::unordered_map<uint32_t, std::vector<CodeAddress>> nativeStacks;
+
+ private:
+  void addModule(const format::RecordView& record);
+  void addNativeStack(const format::RecordView& record);
+};
+
+}  // namespace cuwhy

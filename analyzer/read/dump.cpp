@@ -1,0 +1,130 @@
+#include "read/dump.h"
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <set>
+#include <sstream>
+
+#include "common/file.h"
+#include "common/settings.h"
+#include "format/files.h"
+#include "format/stream.h"
+#include "read/input_error.h"
+
+namespace cuwhy {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool isJsonNamed(const std::string& path, std::string_view prefix) {
+  return baseName(path).starts_with(prefix) && path.ends_with(".json");
+}
+
+std::optional<format::FileHeader> readProcessHeader(const std::string& path) {
+  if (!path.ends_with(format::kHistorySuffix) && !path.ends_with(format::kRingSuffix)) return {};
+  const auto bytes = readAt(Descriptor(path, O_RDONLY | O_NONBLOCK), 0, sizeof(format::FileHeader));
+  if (!bytes.starts_with(format::kMagic)) return {};
+  return format::load<format::FileHeader>(bytes);
+}
+
+// Empty if the folder is not a run's.
+std::optional<uint64_t> startOfRun(const std::string& folder) {
+  std::optional<uint64_t> start;
+  for (const std::string& path : listFolder(folder)) {
+    if (isJsonNamed(path, kLauncherPrefix)) {
+      // The last launcher to join counts: a run's id can be used again.
+      std::optional<LauncherRecord> record;
+      try {
+        record = readLauncherRecord(path);
+      } catch (const InputError&) {
+        const auto age = fs::file_time_type::clock::now() - fs::last_write_time(path);
+        record.emplace().startTime = wallClock() - static_cast<uint64_t>(age.count());
+      }
+      start = std::max(start.value_or(0), record ? record->startTime : 0);
+    }
+  }
+  if (start) return start;
+  for (const std::string& path : listFolder(folder)) {
+    if (const auto header = readProcessHeader(path)) {
+      start = std::min(start.value_or(UINT64_MAX), header->startTime);
+    }
+  }
+  return start;
+}
+
+std::string findRun(const std::string& path, bool isDefault) {
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  if (status.type() == fs::file_type::not_found && isDefault) {
+    throw InputError("no runs in " + path + " yet; record one with: cuwhy run COMMAND");
+  }
+  if (error) throw InputError("cannot open " + path + ": " + error.message());
+  if (!fs::is_directory(status)) {
+    throw InputError(path + " is not a cuwhy dump: a dump is a folder that 'cuwhy run' made");
+  }
+  if (access(path.c_str(), R_OK | X_OK) != 0) {
+    throw InputError("cannot open " + path + ": " + std::strerror(errno));
+  }
+  if (startOfRun(path)) return path;
+
+  std::optional<std::pair<uint64_t, std::string>> latest;
+  for (const std::string& folder : listFolder(path)) {
+    if (const auto start = startOfRun(folder)) latest = std::max(latest, {{*start, folder}});
+  }
+  if (!latest) throw InputError(path + " is not a cuwhy dump, and holds none");
+  return latest->second;
+}
+
+void readNotes(const std::string& path, std::vector<Note>& notes) {
+  std::istringstream lines(readFile(path));
+  for (Note note; std::getline(lines, note.kind, '\t') && std::getline(lines, note.subject);) {
+    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> listFolder(const std::string& folder) {
+  std::vector<std::string> paths;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    paths.push_back(entry->path());
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+Dump openDump(std::string path) {
+  const bool isDefault = path.empty();
+  if (isDefault) path = variable(kOutVariable);
+  if (path.empty()) path = kDefaultOut;
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+
+  Dump dump{findRun(path, isDefault)};
+  std::set<std::string> stems;
+  for (const std::string& file : listFolder(dump.folder)) {
+    if (isJsonNamed(file, kLauncherPrefix)) {
+      if (auto record = readLauncherRecord(file)) {
+        dump.launchers.push_back(std::move(*record));
+      } else {
+        dump.damage.push_back(std::string(baseName(file)) + " is damaged.");
+      }
+    } else if (isJsonNamed(file, kSymbolsPrefix)) {
+      dump.symbolFiles.push_back(file);
+    } else if (file.ends_with(format::kNotesSuffix)) {
+      readNotes(file, dump.notes);
+    } else if (file.ends_with(format::kHistorySuffix) || file.ends_with(format::kRingSuffix)) {
+      const auto header = readProcessHeader(file);
+      if (header) checkFormatVersion(header->version, file);
+      // A user's own train.log may lie here too; ours has a ring beside it, or our header.
+      if (header || file.ends_with(format::kRingSuffix))
+        stems.insert(file.substr(0, file.rfind('.')));
+    }
+  }
+  dump.processStems.assign(stems.begin(), stems.end());
+  std::ranges::sort(dump.launchers, {}, &LauncherRecord::startTime);
+  return dump;
+}
+
+}  // namespace cuwhy

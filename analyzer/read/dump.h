@@ -1,0 +1,38 @@
+// A run's folder, and finding the one that the user means.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "read/launcher_record.h"
+
+namespace cuwhy {
+
+constexpr std::string_view kLauncherPrefix = "launcher-";
+constexpr std::string_view kSymbolsPrefix = "symbols-";
+
+// Something that a process of the job told its launcher.
+struct Note {
+  std::string kind;
+  std::string subject;
+  auto operator<=>(const Note&) const = default;
+};
+
+struct Dump {
+  std::string folder;
+  std::vector<LauncherRecord> launchers;  // by start time
+  std::vector<std::string> processStems;  // each process's files, less their suffix
+  std::vector<std::string> symbolFiles;
+  std::vector<Note> notes;
+  std::vector<std::string> damage;  // one sentence for each file that cannot be read
+};
+
+// `path` is a run's folder, or a folder of runs for its latest; empty for the default folder.
+// Throws InputError.
+Dump openDump(std::string path);
+
+// The paths of what is in a folder, sorted. Empty if it cannot be listed.
+std::vector<std::string> listFolder(const std::string& folder);
+
+}  // namespace cuwhy

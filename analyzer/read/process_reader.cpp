@@ -1,0 +1,175 @@
+#include "read/process_reader.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "common/file.h"
+
+namespace cuwhy {
+namespace {
+
+using format::ChunkHeader;
+using format::RecordType;
+
+constexpr uint32_t kLargestChunk = 1 << 20;
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK;
+
+uint64_t sizeOf(const Descriptor& file) {
+  struct stat status{};
+  return fstat(file.get(), &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
+}
+
+}  // namespace
+
+std::string ringPathOf(const std::string& stem) {
+  std::string inDump = stem + std::string(format::kRingSuffix);
+  std::string spooled = readFile(stem + std::string(format::kSpooledSuffix));
+  return spooled.ends_with(baseName(inDump)) && access(spooled.c_str(), R_OK) == 0 ? spooled
+                                                                                   : inDump;
+}
+
+bool isRingInUse(const std::string& path) {
+  struct flock lock{};
+  lock.l_type = F_RDLCK;
+  return fcntl(Descriptor(path, kReadFlags).get(), F_OFD_GETLK, &lock) == 0 &&
+         lock.l_type != F_UNLCK;
+}
+
+ProcessReader::ProcessReader(const std::string& stem) : stem_(stem) {
+  // The ring first: if the process is running, the history can then only be ahead of it.
+  readRing(ringPathOf(stem));
+  const Descriptor history(stem + std::string(format::kHistorySuffix), kReadFlags);
+  const std::string start = readAt(history, 0, sizeof header_.file);
+  if (!start.starts_with(format::kMagic)) {
+    isHistoryRead_ = true;
+    reportDamage(format::kHistorySuffix, "is missing or damaged");
+  } else if (!hasRing_) {
+    header_.file = format::load<format::FileHeader>(start);
+  }
+  header_.file.host[sizeof header_.file.host - 1] = '\0';
+}
+
+void ProcessReader::readRing(const std::string& path) {
+  isRunning_ = isRingInUse(path);
+  const Descriptor file(path, kReadFlags);
+  const std::string start = readAt(file, 0, sizeof header_);
+  const auto header = format::load<format::RingHeader>(start);
+  if (start.size() < sizeof header || !start.starts_with(format::kMagic) ||
+      header.chunkBytes <= sizeof(ChunkHeader) || header.chunkBytes > kLargestChunk) {
+    reportDamage(format::kRingSuffix,
+                 "is missing or damaged, so the process's last events are lost");
+    return;
+  }
+  header_ = header;
+  hasRing_ = true;
+
+  uint64_t offset = format::kRingHeaderBytes;
+  for (size_t i = 0; i < format::kChunkCount; ++i, offset += header.chunkBytes) {
+    const auto readHeader = [&] {
+      return format::load<ChunkHeader>(readAt(file, offset, sizeof(ChunkHeader)));
+    };
+    const ChunkHeader chunk = readHeader();
+    const size_t used = std::min<size_t>(chunk.usedBytes, header.chunkBytes - sizeof chunk);
+    std::string records = readAt(file, offset + sizeof chunk, used);
+    // A running process may have taken the chunk for new records meanwhile.
+    if (!records.empty() && readHeader().sequence == chunk.sequence) {
+      ring_.push_back({chunk.sequence, std::move(records)});
+    }
+  }
+  if (sizeOf(file) < offset + header.summaryBytes)
+    reportDamage(format::kRingSuffix, "is cut short");
+  std::ranges::sort(ring_, {}, &RingChunk::sequence);
+  summary_ = readAt(file, offset, std::min(header.summaryBytes, sizeOf(file)));
+}
+
+std::optional<Event> ProcessReader::next() {
+  for (;;) {
+    if (source_ == Event::Source::Gap) {
+      source_ = Event::Source::Summary;
+      return Event{Event::Source::Gap, {}, time_};
+    }
+    if (const auto record = format::takeRecord(unread_)) {
+      if (format::isDefinition(record->header.type)) {
+        definitions_.add(*record);
+        continue;
+      }
+      time_ = std::max(time_, record->header.time);
+      return Event{source_, *record, time_};
+    }
+    if (!unread_.empty()) reportDamage("", "has damaged records, which were skipped");
+    unread_ = {};
+    if (!nextStretch()) return std::nullopt;
+    unread_ = stretch_;
+  }
+}
+
+bool ProcessReader::nextStretch() {
+  const bool isAfterSummary =
+      std::exchange(source_, Event::Source::Stream) == Event::Source::Summary;
+  if (!isHistoryRead_ && nextHistoryChunk()) return true;
+  isHistoryRead_ = true;
+
+  while (!ring_.empty() && ring_.front().sequence <= lastWholeChunk_) ring_.pop_front();
+  if (ring_.empty()) return false;
+  if (ring_.front().sequence != lastWholeChunk_ + 1 && !isAfterSummary) {
+    queueSummary();
+    return true;
+  }
+  lastWholeChunk_ = ring_.front().sequence;
+  stretch_ = std::move(ring_.front().records);
+  return true;
+}
+
+bool ProcessReader::nextHistoryChunk() {
+  // Opened anew each time: a run may have more processes than we may have descriptors.
+  const Descriptor history(stem_ + std::string(format::kHistorySuffix), kReadFlags);
+  const auto chunk =
+      format::load<ChunkHeader>(readAt(history, historyOffset_, sizeof(ChunkHeader)));
+  if (chunk.usedBytes == 0) return false;
+  if (chunk.usedBytes > kLargestChunk ||
+      (chunk.definitionsOnly == 0 && chunk.sequence != lastWholeChunk_ + 1)) {
+    reportDamage(format::kHistorySuffix, "is damaged, and was read only up to there");
+    return false;
+  }
+  stretch_ = readAt(history, historyOffset_ + sizeof chunk, chunk.usedBytes);
+  // The process died while it wrote this, so the ring still has it.
+  if (stretch_.size() < chunk.usedBytes) return false;
+  historyOffset_ += sizeof chunk + chunk.usedBytes;
+  if (chunk.definitionsOnly == 0) lastWholeChunk_ = chunk.sequence;
+  return true;
+}
+
+void ProcessReader::queueSummary() {
+  const uint64_t gapEnd = format::load<format::RecordHeader>(ring_.front().records).time;
+  std::vector<format::RecordView> kept;
+  std::string_view rest = summary_;
+  while (const auto record = format::takeRecord(rest)) {
+    const RecordType type = record->header.type;
+    const uint64_t time = record->header.time;
+    // The summary covers the whole run, and the streams on either side have their own part of it.
+    if (type == RecordType::BlockBegin ||
+        (type != RecordType::Vacant && time > time_ && time < gapEnd)) {
+      kept.push_back(*record);
+    }
+  }
+  std::ranges::sort(kept, {}, [](const format::RecordView& record) {
+    return std::pair(record.header.type == RecordType::BlockBegin, record.header.time);
+  });
+  stretch_.clear();
+  for (const auto& record : kept) stretch_ += record.bytes;
+  source_ = Event::Source::Gap;
+
+  const bool wasBounded =
+      header_.lossTime != 0 || historyOffset_ + 2 * header_.chunkBytes > header_.maxBytes / 2;
+  if (!wasBounded && !isRunning_) reportDamage(format::kHistorySuffix, "is cut short");
+}
+
+void ProcessReader::reportDamage(std::string_view suffix, const std::string& what) {
+  const std::string sentence =
+      std::string(baseName(stem_)) + std::string(suffix) + " " + what + ".";
+  if (std::ranges::find(damage_, sentence) == damage_.end()) damage_.push_back(sentence);
+}
+
+}  // namespace cuwhy

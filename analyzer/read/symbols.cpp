@@ -1,0 +1,121 @@
+#include "read/symbols.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include "common/file.h"
+#include "read/debug_info.h"
+#include "read/json.h"
+#include "read/ownership.h"
+#include "read/secrets.h"
+
+namespace cuwhy {
+namespace {
+
+constexpr size_t kLongestQuote = 200;
+constexpr size_t kLongestFunction = 400;
+
+std::string keyOf(const Module& module) { return module.buildId + " " + module.path; }
+
+std::string readLine(const std::string& file, int wanted) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(file, error)) return "";
+  std::ifstream lines(file);
+  std::string text;
+  for (int line = 1; line <= wanted; ++line) {
+    if (!std::getline(lines, text)) return "";
+  }
+  text.erase(0, text.find_first_not_of(" \t"));
+  text.erase(text.find_last_not_of(" \t\r") + 1);
+  return maskSecrets(text).substr(0, kLongestQuote);
+}
+
+}  // namespace
+
+Symbols::Symbols(const Dump& dump) {
+  for (const std::string& path : dump.symbolFiles) {
+    try {
+      load(path);
+    } catch (const Json::exception&) {
+      continue;  // What it held is looked up again.
+    }
+  }
+}
+
+void Symbols::load(const std::string& path) {
+  const Json json = Json::parse(readFile(path));
+  for (const Json& entry : json.at("addresses")) {
+    Stack frames;
+    for (const Json& frame : entry.at(2)) frames.push_back({frame.at(0), frame.at(1), frame.at(2)});
+    frames_[entry.at(0)][entry.at(1)] = std::move(frames);
+  }
+  for (const Json& entry : json.at("lines")) sources_[entry.at(0)][entry.at(1)] = entry.at(2);
+}
+
+bool Symbols::save(const std::string& path) const {
+  Json addresses = Json::array();
+  for (const auto& [module, byOffset] : frames_) {
+    for (const auto& [offset, frames] : byOffset) {
+      Json list = Json::array();
+      for (const Frame& frame : frames) list.push_back({frame.function, frame.file, frame.line});
+      addresses.push_back({module, offset, list});
+    }
+  }
+  Json lines = Json::array();
+  for (const auto& [file, byLine] : sources_) {
+    for (const auto& [line, text] : byLine) lines.push_back({file, line, text});
+  }
+  return replaceFile(path, jsonText({{"addresses", addresses}, {"lines", lines}}) + "\n");
+}
+
+void Symbols::learn(const Definitions& definitions) {
+  std::map<const Module*, std::set<uint64_t>> wanted;
+  for (const auto& [id, stack] : definitions.nativeStacks) {
+    for (const auto& [module, offset] : stack) {
+      if (module && !frames_[keyOf(*module)].contains(offset)) wanted[module.get()].insert(offset);
+    }
+  }
+  for (const auto& [module, offsets] : wanted) {
+    auto found = lookUpAddresses(*module, offsets);
+    for (const uint64_t offset : offsets) {
+      Stack& frames = frames_[keyOf(*module)][offset] = std::move(found[offset]);
+      if (frames.empty()) frames.emplace_back();
+      for (Frame& frame : frames) {
+        frame.function.resize(std::min(frame.function.size(), kLongestFunction));
+        if (isUsersNativeCode(*module, frame)) sourceLine(frame.file, frame.line);
+      }
+    }
+  }
+}
+
+Stack Symbols::stackOf(const Definitions& definitions, const format::Origin& origin) {
+  return nativeStack(definitions, origin.nativeStack);
+}
+
+Stack Symbols::nativeStack(const Definitions& definitions, uint32_t id) {
+  const auto addresses = definitions.nativeStacks.find(id);
+  if (addresses == definitions.nativeStacks.end()) return {};
+  Stack stack;
+  for (const auto& [module, offset] : addresses->second) {
+    if (!module) {
+      stack.emplace_back();
+      continue;
+    }
+    if (!frames_[keyOf(*module)].contains(offset)) learn(definitions);
+    for (Frame frame : frames_[keyOf(*module)][offset]) {
+      frame.object = module->path;
+      frame.isUsers = isUsersNativeCode(*module, frame);
+      if (frame.isUsers) frame.source = sourceLine(frame.file, frame.line);
+      stack.push_back(std::move(frame));
+    }
+  }
+  return stack;
+}
+
+const std::string& Symbols::sourceLine(const std::string& file, int line) {
+  const auto [found, isNew] = sources_[file].try_emplace(line);
+  if (isNew) found->second = readLine(file, line);
+  return found->second;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,36 @@
+// Turns recorded stacks into frames. The launcher saves the answers in the dump when the job ends,
+// so that the dump explains itself on another machine and after the code has changed.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "read/definitions.h"
+#include "read/dump.h"
+#include "read/frame.h"
+
+namespace cuwhy {
+
+class Symbols {
+ public:
+  explicit Symbols(const Dump& dump);
+
+  // Looks up, on this machine, whatever a process's stacks need that is not yet known.
+  void learn(const Definitions& definitions);
+
+  Stack stackOf(const Definitions& definitions, const format::Origin& origin);
+
+  // False with errno set.
+  bool save(const std::string& path) const;
+
+ private:
+  void load(const std::string& path);
+  Stack nativeStack(const Definitions& definitions, uint32_t id);
+  const std::string& sourceLine(const std::string& file, int line);
+
+  // By a module's build id and path, then by offset.
+  std::map<std::string, std::map<uint64_t, Stack>> frames_;
+  std::map<std::string, std::map<int, std::string>> sources_;
+};
+
+}  // namespace cuwhy

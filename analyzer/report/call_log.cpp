@@ -1,0 +1,148 @@
+#include "report/call_log.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "read/run_reader.h"
+#include "read/symbols.h"
+#include "report/json_report.h"
+#include "report/text.h"
+
+namespace cuwhy {
+namespace {
+
+struct Entry {
+  size_t process;
+  RecordedCall call;
+};
+
+class CallLog {
+ public:
+  CallLog(const Dump& dump, const LogOptions& options, std::FILE* out)
+      : options_(options), out_(out), run_(dump), symbols_(dump) {
+    for (const LauncherRecord& launcher : dump.launchers) {
+      isSimulated_ = isSimulated_ || !launcher.simulatedGpu.empty();
+      directory_ = launcher.directory;
+    }
+  }
+
+  std::vector<std::string> write() {
+    std::vector<std::string> gaps;
+    if (isSimulated_ && !options_.isJson) std::fputs("# simulated run\n", out_);
+    std::deque<Entry> newest;
+    while (const auto item = run_.next()) {
+      const ProcessReader& process = run_.processes()[item->process];
+      if (item->event.source == Event::Source::Gap) {
+        gaps.push_back(fmt::format("Of the middle of process {}'s run, only failures were kept.",
+                                   process.header().file.pid));
+      }
+      auto call = select(item->event, process);
+      if (!call) continue;
+      newest.push_back({item->process, std::move(*call)});
+      if (newest.size() <= options_.last.value_or(0)) continue;
+      if (!options_.last) print(newest.front());
+      newest.pop_front();
+      if (std::ferror(out_) != 0) return {};
+    }
+    for (const Entry& entry : newest) print(entry);
+    for (const ProcessReader& process : run_.processes()) {
+      gaps.insert(gaps.end(), process.damage().begin(), process.damage().end());
+    }
+    return gaps;
+  }
+
+ private:
+  std::optional<RecordedCall> select(const Event& event, const ProcessReader& process) const {
+    const auto pid = static_cast<int>(process.header().file.pid);
+    if (event.record.header.type != format::RecordType::Call ||
+        (!options_.pids.empty() && std::ranges::count(options_.pids, pid) == 0) ||
+        (options_.onlyFailures && event.record.as<format::Call>().status == 0)) {
+      return std::nullopt;
+    }
+    RecordedCall call = decodeCall(event.record, process.definitions());
+    const auto matches = [&](const std::string& pattern) {
+      return fnmatch(pattern.c_str(), call.name.c_str(), FNM_CASEFOLD) == 0 ||
+             strcasecmp(pattern.c_str(), (call.name + "_v2").c_str()) == 0;
+    };
+    if (!options_.calls.empty() && std::ranges::none_of(options_.calls, matches))
+      return std::nullopt;
+    return call;
+  }
+
+  const Stack& stackOf(const Entry& entry) {
+    const auto [found, isNew] = stacks_.try_emplace({entry.process, entry.call.origin});
+    if (isNew)
+      found->second =
+          symbols_.stackOf(run_.processes()[entry.process].definitions(), entry.call.origin);
+    return found->second;
+  }
+
+  void print(const Entry& entry) {
+    const std::string line = options_.isJson ? jsonLine(entry) : textLines(entry);
+    std::fwrite(line.data(), 1, line.size(), out_);
+  }
+
+  std::string jsonLine(const Entry& entry) {
+    const RecordedCall& call = entry.call;
+    const format::FileHeader& process = run_.processes()[entry.process].header().file;
+    Json json{{"time", static_cast<double>(call.time) / 1e9},
+              {"pid", process.pid},
+              {"thread", call.thread},
+              {"call", call.name},
+              {"status", call.statusName()},
+              {"args", argumentsJson(call.arguments)},
+              {"stack", stackJson(stackOf(entry))},
+              {"device", call.device >= 0 ? Json(call.device) : Json()},
+              {"depth", call.depth},
+              {"host", process.host},
+              {"simulated", isSimulated_}};
+    if (call.status != 0) {
+      json["last_kernels"] = call.lastKernels;
+      json["driver_log"] = textOrNull(call.driverLog);
+    }
+    return jsonText(json) + "\n";
+  }
+
+  std::string textLines(const Entry& entry) {
+    const RecordedCall& call = entry.call;
+    std::string arguments;
+    for (const Argument& argument : call.arguments) {
+      if (argument.word)
+        arguments += (arguments.empty() ? "" : ", ") + argument.name + "=" + argument.text();
+    }
+    const uint64_t start = std::min(call.time, run_.processes().front().header().file.startTime);
+    std::string line =
+        fmt::format("{:11.6f} {:>7} {}{}({}) = {}", static_cast<double>(call.time - start) / 1e9,
+                    run_.processes()[entry.process].header().file.pid,
+                    std::string(2 * static_cast<size_t>(call.depth), ' '), call.name, arguments,
+                    call.statusName());
+    const Stack& stack = stackOf(entry);
+    if (const Frame* lead = leadingFrame(stack); lead != nullptr && !options_.showsStacks) {
+      line += "  at " + describeFrame(*lead, directory_);
+    }
+    line = printable(line) + "\n";
+    for (size_t i = 0; options_.showsStacks && i < stack.size(); ++i) {
+      line += std::string(24, ' ') + printable(describeFrame(stack[i], directory_)) + "\n";
+    }
+    return line;
+  }
+
+  const LogOptions& options_;
+  std::FILE* out_;
+  RunReader run_;
+  Symbols symbols_;
+  std::map<std::pair<size_t, format::Origin>, Stack> stacks_;
+  bool isSimulated_ = false;
+  std::string directory_;
+};
+
+}  // namespace
+
+std::vector<std::string> writeCallLog(const Dump& dump, const LogOptions& options, std::FILE* out) {
+  return CallLog(dump, options, out).write();
+}
+
+}  // namespace cuwhy

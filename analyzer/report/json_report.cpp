@@ -1,0 +1,193 @@
+#include "report/json_report.h"
+
+#include <bit>
+#include <cmath>
+
+#include "causes/phrases.h"
+
+namespace cuwhy {
+namespace {
+
+constexpr int kSchema = 1;
+
+template <class Items, class Convert>
+Json listOf(const Items& items, const Convert& convert) {
+  Json list = Json::array();
+  for (const auto& item : items) list.push_back(convert(item));
+  return list;
+}
+
+Json valueJson(const Argument& argument) {
+  if (!argument.word) return nullptr;
+  if (argument.type == "unsigned") return *argument.word;
+  if (argument.type == "real" && std::isfinite(std::bit_cast<double>(*argument.word))) {
+    return std::bit_cast<double>(*argument.word);
+  }
+  // A number also for an enum's value that has no name.
+  const std::string text = argument.text();
+  const auto number = static_cast<int64_t>(*argument.word);
+  return text == std::to_string(number) ? Json(number) : Json(text);
+}
+
+Json verdictJson(const Verdict& verdict) {
+  const auto fixJson = [](const Fix& fix) {
+    Json json{{"text", fix.text}};
+    if (!fix.environment.empty()) json["env"] = fix.environment;
+    return json;
+  };
+  return {{"cause", verdict.cause},
+          {"confidence", nameOf(verdict.confidence)},
+          {"summary", verdict.summary},
+          {"evidence", verdict.evidence},
+          {"fixes", listOf(verdict.fixes, fixJson)},
+          {"alternatives", verdict.alternatives}};
+}
+
+Json failureJson(const Facts& facts, const Verdict& verdict) {
+  if (!facts.failure) return nullptr;
+  const Failure& failure = *facts.failure;
+  const RecordedCall& call = failure.call;
+  const ProcessFacts& process = facts.processes[failure.process];
+  Json inner;
+  if (failure.inner) {
+    inner = {{"call", failure.inner->name},
+             {"status", failure.inner->statusName()},
+             {"args", argumentsJson(failure.inner->arguments)}};
+  }
+  return {
+      {"call", call.name},
+      {"status", call.statusName()},
+      {"message", nullptr},
+      {"pid", process.pid},
+      {"rank", orNull(process.rank)},
+      {"device", call.device >= 0 ? Json(call.device) : Json()},
+      {"requested", orNull(failure.requested)},
+      {"argument", textOrNull(verdict.argument)},
+      {"tensor", nullptr},
+      {"module", nullptr},
+      {"stack", stackJson(failure.stack)},
+      {"args", argumentsJson(call.arguments)},
+      {"inner", inner},
+      {"last_kernels", failure.lastKernels},
+      {"driver_log", textOrNull((failure.inner ? failure.inner->driverLog : "") + call.driverLog)}};
+}
+
+Json memoryJson(const Facts& facts) {
+  const Memory memory = facts.memory.value_or(Memory{});
+  return {{"device", facts.memory ? Json(memory.device) : Json()},
+          {"total", orNull(memory.total)},
+          {"cap", nullptr},
+          {"other_processes", orNull(memory.otherProcesses)},
+          {"sibling_processes", orNull(memory.siblingProcesses)},
+          {"context", orNull(memory.context)},
+          {"direct", orNull(memory.direct)},
+          {"tensors", orNull(memory.tensors)},
+          {"cached", orNull(memory.cached)},
+          {"free", orNull(memory.free)},
+          {"unexplained", orNull(memory.unexplained)}};
+}
+
+Json holderJson(const Holder& holder) {
+  return {{"bytes", holder.bytes},           {"count", holder.count}, {"category", holder.category},
+          {"name", textOrNull(holder.name)}, {"shape", nullptr},      {"dtype", nullptr},
+          {"stack", stackJson(holder.stack)}};
+}
+
+Json processJson(const ProcessFacts& process) {
+  return {{"host", process.host},
+          {"pid", process.pid},
+          {"rank", orNull(process.rank)},
+          {"exit_code", orNull(process.exitCode)},
+          {"signal", orNull(process.signal)},
+          {"peak", orNull(process.peak)},
+          {"program", textOrNull(process.program)},
+          {"running", process.isRunning}};
+}
+
+Json survivedJson(const Survived& survived) {
+  return {{"call", survived.call},
+          {"status", survived.status},
+          {"count", survived.count},
+          {"pid", survived.pid},
+          {"requested", orNull(survived.requested)},
+          {"stack", stackJson(survived.stack)}};
+}
+
+Json gpuJson(const Gpu& gpu) {
+  return {{"name", textOrNull(gpu.name)},
+          {"uuid", textOrNull(gpu.uuid)},
+          {"pci_bus_id", textOrNull(gpu.busId)},
+          {"total", gpu.totalBytes != format::kUnknown ? Json(gpu.totalBytes) : Json()},
+          {"capability",
+           textOrNull(gpu.major != 0 ? std::to_string(gpu.major) + "." + std::to_string(gpu.minor)
+                                     : "")}};
+}
+
+Json libraryJson(const Library& library) {
+  return {{"name", library.name},
+          {"version", textOrNull(library.version)},
+          {"path", textOrNull(library.path)}};
+}
+
+}  // namespace
+
+Json stackJson(const Stack& stack) {
+  return listOf(stack, [](const Frame& frame) {
+    Json json{{"file", textOrNull(frame.file)},
+              {"line", frame.line != 0 ? Json(frame.line) : Json()},
+              {"function", textOrNull(frame.function)}};
+    if (!frame.object.empty()) json["object"] = frame.object;
+    if (!frame.source.empty()) json["source"] = frame.source;
+    return json;
+  });
+}
+
+Json argumentsJson(const std::vector<Argument>& arguments) {
+  Json json = Json::object();
+  for (const Argument& argument : arguments) {
+    const size_t dot = argument.name.find('.');
+    Json& value = json[argument.name.substr(0, dot)];
+    if (dot == std::string::npos) {
+      value = valueJson(argument);
+      continue;
+    }
+    if (!value.is_object()) value = Json{{"address", value}};
+    value[argument.name.substr(dot + 1)] = valueJson(argument);
+  }
+  return json;
+}
+
+std::string jsonReport(const Facts& facts, const Verdict& verdict) {
+  const Coverage& coverage = facts.coverage;
+  const auto unseenJson = [](const Note& note) {
+    return Json{{"reason", note.kind}, {"subject", note.subject}};
+  };
+  const Json report{
+      {"schema", kSchema},
+      {"source", "recording"},
+      {"simulated", facts.isSimulated()},
+      {"verdict", verdictJson(verdict)},
+      {"failure", failureJson(facts, verdict)},
+      {"memory", memoryJson(facts)},
+      {"holders", listOf(facts.holders, holderJson)},
+      {"neighbours", Json::array()},
+      {"processes", listOf(facts.processes, processJson)},
+      {"recovered", survivedCount(facts)},
+      {"recovered_failures", listOf(facts.survived, survivedJson)},
+      {"coverage",
+       {{"driver", coverage.driver},
+        {"cublas", coverage.cublas},
+        {"nvml", coverage.nvml},
+        {"python", coverage.python},
+        {"tensors", coverage.tensors}}},
+      {"dump", facts.folder},
+      {"command", facts.command},
+      {"gpus", listOf(facts.gpus, gpuJson)},
+      {"libraries", listOf(facts.libraries, libraryJson)},
+      {"unseen", listOf(facts.unseen, unseenJson)},
+      {"gaps", facts.gaps},
+  };
+  return jsonText(report, 2) + "\n";
+}
+
+}  // namespace cuwhy

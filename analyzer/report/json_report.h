@@ -1,0 +1,17 @@
+// `cuwhy explain --json`. Scripts depend on these keys: add, never rename or remove.
+#pragma once
+
+#include "causes/verdict.h"
+#include "facts/facts.h"
+#include "read/json.h"
+
+namespace cuwhy {
+
+std::string jsonReport(const Facts& facts, const Verdict& verdict);
+
+Json stackJson(const Stack& stack);
+
+// The fields of a decoded struct become an object, with its pointer under "address".
+Json argumentsJson(const std::vector<Argument>& arguments);
+
+}  // namespace cuwhy

@@ -1,0 +1,30 @@
+// The report for people. The answer comes first, and it fits one screen.
+#pragma once
+
+#include <string>
+
+#include "causes/verdict.h"
+#include "facts/facts.h"
+
+namespace cuwhy {
+
+struct TerminalStyle {
+  size_t width = 100;
+  bool hasColour = false;
+  bool hasUnicode = false;
+
+  static TerminalStyle of(int descriptor);
+};
+
+enum class Detail : uint8_t {
+  Brief,  // under a job's own output
+  Full,   // with the machine, its libraries and the whole stack
+};
+
+std::string terminalReport(const Facts& facts, const Verdict& verdict, const TerminalStyle& style,
+                           Detail detail);
+
+// What `cuwhy run` prints for a job that succeeded.
+std::string successLine(const Facts& facts, const Verdict& verdict);
+
+}  // namespace cuwhy
