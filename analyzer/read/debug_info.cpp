@@ -153,8 +153,10 @@ std::map<uint64_t, Stack> lookUpAddresses(const Module& module, const std::set<u
 
 std::string demangle(const std::string& name) {
   if (!name.starts_with("_Z")) return name;
+  // The compiler's own copies of a function, such as .constprop.0, are that function.
+  const std::string original = name.substr(0, name.find('.'));
   const std::unique_ptr<char, Free> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr));
+      abi::__cxa_demangle(original.c_str(), nullptr, nullptr, nullptr));
   return plain ? plain.get() : name;
 }
 

@@ -49,7 +49,9 @@ std::pair<size_t, size_t> valueAfter(const std::string& text, size_t nameBegin, 
   }
   // In code, `key = self.k(x)` is no secret; in a command, KEY=value and --key value are.
   const bool isOption = text[nameBegin] == '-' || text.compare(nameBegin, 6, "Bearer") == 0;
-  if (!isOption && between != "=") return {};
+  const std::string_view before = std::string_view(text).substr(0, nameBegin);
+  const bool isKeywordArgument = before.ends_with('(') || before.ends_with(", ");
+  if (!isOption && (between != "=" || isKeywordArgument)) return {};
   return {begin, std::min(text.find_first_of(" \t\"';&", begin), text.size())};
 }
 

@@ -34,11 +34,11 @@ endfunction()
 
 read_headers(stubs "${generated}/driver.s" HEADERS "cuda-*/include/cuda*Typedefs.h"
              OPTIONS --prefix "cu[A-Z]")
-read_headers(driver "${generated}/driver_functions.def" HEADERS "cuda-*/include/cuda*Typedefs.h")
+read_headers(driver "${generated}/driver_functions.h" HEADERS "cuda-*/include/cuda*Typedefs.h")
 read_headers(enums "${generated}/driver_enums.h" HEADERS cuda-13/include/cuda.h
              OPTIONS --types CUresult)
 file(GLOB driver_sources CONFIGURE_DEPENDS driver/*.cpp)
-add_library(sim_driver_code OBJECT ${driver_sources} driver.s driver_functions.def driver_enums.h)
+add_library(sim_driver_code OBJECT ${driver_sources} driver.s driver_functions.h driver_enums.h)
 target_include_directories(sim_driver_code PRIVATE "${generated}")
 target_link_libraries(sim_driver_code PRIVATE cuda13_headers)
 stand_in(sim_driver FILE libcuda.so.1 SONAME libcuda.so.1 EXPORTS "cu[A-Z]*"

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <string>
 #include <vector>
 
 namespace {
@@ -46,7 +47,7 @@ void update(cublasHandle_t cublas, float* weights, const float* input, const flo
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int batch = argc > 1 ? std::atoi(argv[1]) : 64;
+  const int batch = argc > 1 ? std::stoi(argv[1]) : 64;
   check(cudaSetDevice(0), "cudaSetDevice");
   cublasHandle_t cublas = nullptr;
   check(cublasCreate(&cublas), "cublasCreate");

@@ -6,7 +6,7 @@
 #include "simulator/machine/machine.h"
 
 #define FUNCTION(name, since, isPerThread, symbol) void sim_##symbol() asm(#symbol);
-#include "driver_functions.def"
+#include "driver_functions.h"
 #undef FUNCTION
 
 namespace {
@@ -20,7 +20,7 @@ struct Function {
 
 #define FUNCTION(name, since, isPerThread, symbol) {#name, since, isPerThread, sim_##symbol},
 constexpr Function kFunctions[] = {
-#include "driver_functions.def"
+#include "driver_functions.h"
 };
 
 constexpr int kInvalidValue = 1;

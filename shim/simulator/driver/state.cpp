@@ -133,7 +133,7 @@ CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
   if (!askers->insert(caller.dli_fbase).second && isInitialised) {
     const std::string advice =
         std::string("; NVIDIA's own runtime, in ") + caller.dli_fname + ", cannot start without it";
-    reportMissing(__func__, advice.c_str());
+    reportMissing(__func__, advice);
   }
   return CUDA_ERROR_NOT_SUPPORTED;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -128,12 +129,14 @@ int faultFor(const char* function) {
   return status;
 }
 
-void reportMissing(const char* function, const char* advice) {
+void reportMissing(const char* function, std::string advice) {
   static auto* const reported = new std::set<std::string>;
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (!reported->insert(function).second) return;
-  dprintf(STDERR_FILENO, "cuwhy: the simulator lacks %s, so that call fails%s\n", function, advice);
+  // The advice may hold a path from the job, which must not steer the terminal.
+  std::replace_if(advice.begin(), advice.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
+  dprintf(STDERR_FILENO, "cuwhy: the simulator lacks %s, so that call fails%s\n", function, advice.c_str());
   const int notes =
       open(machine().notesPath.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
   if (notes < 0) return;

@@ -54,7 +54,7 @@ Version driverVersion();
 int faultFor(const char* function);
 
 // Says on standard error and in the dump, once, that the simulator lacks a call.
-void reportMissing(const char* function, const char* advice = "");
+void reportMissing(const char* function, std::string advice = "");
 
 }  // namespace cuwhy::sim
 

@@ -1,0 +1,52 @@
+"""Unmodified CUDA builds of PyTorch, on the simulator."""
+
+import pytest
+from support import JOBS, MiB, torch_python, verdict_of
+
+VERSIONS = ["2.11", "1.10.2"]
+HANDLE_BYTES = 8 * MiB
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_training_is_recorded_to_the_byte(cuwhy, version):
+    result = cuwhy.simulate("2G", torch_python(version), JOBS / "train.py")
+    assert result.returncode == 0, result.stderr
+    assert len(result.stderr.splitlines()) == 1
+    peak = int(result.stdout.split()[-1])
+    handles = len(cuwhy.log("--call", "cublasCreate"))
+    report = cuwhy.explain()
+    assert verdict_of(report) == ("none", "proven")
+    assert report["processes"][0]["peak"] == peak + handles * HANDLE_BYTES
+    # Three layers: one product forward, and two backward except for the first layer's input.
+    assert len(cuwhy.log("--call", "cublas*gemm*,cublasLtMatmul")) == 3 * (3 + 5)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_larger_batch_runs_out_of_memory(cuwhy, version):
+    result = cuwhy.simulate("2G", torch_python(version), JOBS / "train.py", 40000)
+    assert result.returncode == 1
+    assert "Error: CUDA out of memory. Tried to allocate" in result.stderr
+    assert "(gpu-too-small, likely)" in result.stderr
+    assert cuwhy.explain()["failure"]["status"] == "CUDA_ERROR_OUT_OF_MEMORY"
+
+
+@pytest.mark.parametrize("setting", ["", "expandable_segments:True", "backend:cudaMallocAsync"])
+def test_live_bytes_at_a_failure_equal_pytorchs_reserved(cuwhy, setting):
+    _, job = cuwhy.script("""
+        import torch
+        kept = [torch.empty(n * MiB, dtype=torch.uint8, device='cuda') for n in (1, 30, 300, 70)]
+        del kept[2]
+        try:
+            torch.empty(2000 * MiB, dtype=torch.uint8, device='cuda')
+        finally:
+            print(torch.cuda.memory_reserved())
+    """)
+    env = {"PYTORCH_CUDA_ALLOC_CONF": setting}
+    result = cuwhy.simulate("2G", torch_python("2.11"), job, env=env)
+    report = cuwhy.explain()
+    assert verdict_of(report) == ("gpu-too-small", "likely"), result.stderr
+    memory = report["memory"]
+    held = sum(memory[part] or 0 for part in ("direct", "tensors", "cached"))
+    assert memory["unexplained"] == 128 * MiB
+    # An expandable segment maps all that it can before it fails, and gives that back afterwards.
+    assert held == int(result.stdout) or (setting.startswith("expand") and held > int(result.stdout))

@@ -1,0 +1,113 @@
+"""Runs the real command in a folder of the test's own."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+CUWHY = BUILD / "bin/cuwhy"
+SHIM = BUILD / "lib/libcuwhy.so"
+JOBS = ROOT / "tests/jobs"
+BUILT_JOBS = BUILD / "tests/jobs"
+BARE_DRIVER = {"LD_LIBRARY_PATH": str(BUILT_JOBS / "bare")}
+CACHE = Path(os.environ.get("CUWHY_CACHE", Path.home() / ".cache/cuwhy"))
+MiB = 1 << 20
+GiB = 1 << 30
+
+PRELUDE = "import ctypes, os, signal, sys, threading, time; from gpu import *\n"
+
+
+def torch_python(version):
+    return CACHE / f"torch-{version}/bin/python"
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def line_of(path, text):
+    (number,) = (n for n, line in enumerate(path.read_text().splitlines(), 1) if text in line)
+    return number
+
+
+class Cuwhy:
+    def __init__(self, folder):
+        self.folder = folder
+        inherited = ("CUWHY_", "CUDA_", "SLURM_", "PYTORCH_", "LD_", "RANK")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
+        self.env.update(PYTHONPATH=str(JOBS), PYTHONDONTWRITEBYTECODE="1", LC_ALL="C.UTF-8")
+
+    def start(self, *command, env=None, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [str(word) for word in command],
+            **{"cwd": self.folder, "text": True, "errors": "replace", **pipes, **options},
+            env={**self.env, **(env or {})},
+        )
+
+    def bare(self, *command, stdin=None, timeout=300, **options):
+        """Runs a command that is not cuwhy, or that starts it in its own way."""
+        with self.start(*command, stdin=subprocess.PIPE, **options) as process:
+            try:
+                out, err = process.communicate(stdin, timeout=timeout)
+            finally:
+                process.kill()
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def __call__(self, *arguments, **options):
+        return self.bare(CUWHY, *arguments, **options)
+
+    def run(self, *arguments, **options):
+        return self("run", *arguments, **options)
+
+    def simulate(self, gpu, *arguments, **options):
+        return self.run("--simulate", gpu, *arguments, **options)
+
+    def script(self, code, name="job.py", prelude=PRELUDE):
+        """Writes a Python job, and returns the command that runs it."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(prelude + textwrap.dedent(code))
+        return [sys.executable, path]
+
+    def job(self, code, *options, gpu="1G", **more):
+        return self.simulate(gpu, *options, "--", *self.script(code), **more)
+
+    def explain(self, *arguments):
+        result = self("explain", "--json", *arguments)
+        assert result.returncode == 0, result.stderr
+        return json.loads(result.stdout)
+
+    def log(self, *arguments):
+        result = self("log", "--json", *arguments)
+        assert result.returncode == 0, result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def runs(self):
+        return sorted((self.folder / "cuwhy-runs").glob("*"))
+
+
+def verdict_of(report):
+    return report["verdict"]["cause"], report["verdict"]["confidence"]
+
+
+def text_of(report):
+    verdict = report["verdict"]
+    fixes = [fix["text"] for fix in verdict["fixes"]]
+    return "\n".join([verdict["summary"], *verdict["evidence"], *fixes])
+
+
+def assert_one_line(result, exit_code, *parts):
+    assert (result.returncode, result.stdout) == (exit_code, ""), result.stderr
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("cuwhy: ")
+    for part in parts:
+        assert part in line
