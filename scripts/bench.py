@@ -28,7 +28,10 @@ def repeated(command: str, times: int, events: int) -> list[str]:
 
 def main() -> None:
     workloads = {
-        "A host-bound PyTorch training step": [sys.argv[1], str(ROOT / "tests/jobs/timed_steps.py")],
+        "A host-bound PyTorch training step": [
+            sys.argv[1],
+            str(ROOT / "tests/jobs/timed_steps.py"),
+        ],
         "Allocate and free, with native stacks": repeated(
             f"'{ROOT}/build/tests/jobs/stress' churn 1 100000", 1, 100000
         ),

@@ -116,7 +116,9 @@ def torch_reserved(machine: Machine) -> str:
     own = sum(
         holder["bytes"]
         for holder in run.report["holders"]
-        if any(f"/lib{n}" in f.get("object", "") for f in holder["stack"] for n in ("cublas", "cudnn"))
+        if any(
+            f"/lib{n}" in f.get("object", "") for f in holder["stack"] for n in ("cublas", "cudnn")
+        )
     )
     return compare(run.peak() - own, int(run.answer().split()[-1]), 0)
 
@@ -165,8 +167,16 @@ PROMISES: list[tuple[str, Check, str]] = [
     ("Kernels at a failed launch", failed_kernels, "second, first"),
     ("A graph capture survives", lambda m: m.probe("capture").answer(), "0"),
     ("cudaGetDriverEntryPoint's answer", entry_point, "hooked"),
-    ("Static cudart 12: cudaMalloc's calls", lambda m: static_runtime(m, 12), "cuMemAlloc cuMemFree"),
-    ("Static cudart 13: cudaMalloc's calls", lambda m: static_runtime(m, 13), "cuMemAlloc cuMemFree"),
+    (
+        "Static cudart 12: cudaMalloc's calls",
+        lambda m: static_runtime(m, 12),
+        "cuMemAlloc cuMemFree",
+    ),
+    (
+        "Static cudart 13: cudaMalloc's calls",
+        lambda m: static_runtime(m, 13),
+        "cuMemAlloc cuMemFree",
+    ),
     ("Context reset spares", lambda m: m.probe("reset_spares").answer(), "both"),
     ("PyTorch's reserved bytes", torch_reserved, "equal"),
     ("PyTorch, too large", lambda m: cause_of(m.train(m.oversized_batch())), "gpu-too-small"),
@@ -194,7 +204,11 @@ def attempt(check: Check, machine: Machine) -> str:
 
 def find_libraries(cache: Path, torch: Path | None, newest: int) -> tuple[int | None, str]:
     """The newest major whose cudart and cuBLAS both load, and the search path for them."""
-    folders = [*cache.glob("cuda-*/lib"), *cache.glob("cublas-*/lib"), Path("/usr/local/cuda/lib64")]
+    folders = [
+        *cache.glob("cuda-*/lib"),
+        *cache.glob("cublas-*/lib"),
+        Path("/usr/local/cuda/lib64"),
+    ]
     if torch is not None:
         folders += torch.parent.parent.glob("lib/python*/*-packages/nvidia/*/lib")
     path = ":".join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), *map(str, folders)]))
@@ -210,7 +224,9 @@ def find_libraries(cache: Path, torch: Path | None, newest: int) -> tuple[int | 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="gpu-check")
     parser.add_argument("--cache", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--dry-run", action="store_true", help="put the simulator in the GPU's place")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="put the simulator in the GPU's place"
+    )
     options = parser.parse_args()
     deadline = time.monotonic() + SECONDS_IN_ALL
 
@@ -228,7 +244,9 @@ def main() -> int:
     simulator = Machine(["--simulate", f"{gpu.total}B"], major, path, torch, deadline, gpu.total)
 
     print(f"{card['name']}, {gpu.total // MIB} MiB, driver for CUDA {newest}, libraries {major}\n")
-    print(f"| Check | {'Dry run, not a GPU' if options.dry_run else 'GPU'} | Simulator | |\n|-|-|-|-|")
+    print(
+        f"| Check | {'Dry run, not a GPU' if options.dry_run else 'GPU'} | Simulator | |\n|-|-|-|-|"
+    )
     failures = 0
     for name, check, promised in [*PROMISES, *((*fact, None) for fact in FACTS)]:
         real, simulated = attempt(check, gpu), attempt(check, simulator)
@@ -237,7 +255,9 @@ def main() -> int:
         elif promised is not None:
             outcome = "ok" if real == promised else "FAILS"
         else:
-            outcome = "FAILS" if real.startswith("error") else ["differs", "agrees"][real == simulated]
+            outcome = (
+                "FAILS" if real.startswith("error") else ["differs", "agrees"][real == simulated]
+            )
         failures += outcome == "FAILS"
         print(f"| {name} | {real} | {simulated} | {outcome} |", flush=True)
     print("\nNot checked, for lack of the software: static cudart 11, static cuBLAS, Paddle.")

@@ -53,7 +53,9 @@ def test_a_kill_behind_a_shell(cuwhy):
 
 
 def test_a_job_that_exits_when_asked_to_stop_was_killed(cuwhy):
-    job = cuwhy.script("signal.signal(15, lambda *_: sys.exit(1)); print(flush=True); time.sleep(60)")
+    job = cuwhy.script(
+        "signal.signal(15, lambda *_: sys.exit(1)); print(flush=True); time.sleep(60)"
+    )
     with cuwhy.start(CUWHY, "run", *job) as launcher:
         launcher.stdout.readline()
         launcher.terminate()

@@ -39,11 +39,16 @@ def test_the_argument_its_value_and_the_rule_are_named(cuwhy, call, argument, sa
 
 def test_int8_alignment(cuwhy):
     report, _ = fail_with(cuwhy, "gemm.ex(Atype=3, Btype=3, Ctype=10, computeType=72, ldb=18)")
-    assert (report["verdict"]["cause"], report["failure"]["argument"]) == ("gemm-bad-argument", "ldb")
+    assert (report["verdict"]["cause"], report["failure"]["argument"]) == (
+        "gemm-bad-argument",
+        "ldb",
+    )
 
 
 def test_legal_arguments_are_not_blamed(cuwhy):
-    report, _ = fail_with(cuwhy, "gemm.ex()", "--sim-fault=cublasGemmEx=CUBLAS_STATUS_INVALID_VALUE")
+    report, _ = fail_with(
+        cuwhy, "gemm.ex()", "--sim-fault=cublasGemmEx=CUBLAS_STATUS_INVALID_VALUE"
+    )
     assert (report["verdict"]["cause"], report["failure"]["argument"]) == ("unknown", None)
     assert "break no documented rule" in text_of(report)
     assert "libcublasLt.so.13" in text_of(report)

@@ -54,7 +54,11 @@ def test_the_jobs_other_processes_count_while_they_live(cuwhy):
     ("code", "options", "alternative"),
     [
         ("get('cuMemAlloc_v2', 1024 * MiB)", ["--sim-neighbour=Xorg=1709M"], "other-processes"),
-        ("get('cuMemHostAlloc', 4096 * MiB, 0)", ["--sim-fault=cuMemHostAlloc=2"], "pinned-host-memory"),
+        (
+            "get('cuMemHostAlloc', 4096 * MiB, 0)",
+            ["--sim-fault=cuMemHostAlloc=2"],
+            "pinned-host-memory",
+        ),
         ("get('cuMemAlloc_v2', -8)", [], "giant-allocation"),
         ("get('cuMemAlloc_v2', MiB)", ["--sim-fault=cuMemAlloc=2"], None),
     ],

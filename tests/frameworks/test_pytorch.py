@@ -49,4 +49,6 @@ def test_live_bytes_at_a_failure_equal_pytorchs_reserved(cuwhy, setting):
     held = sum(memory[part] or 0 for part in ("direct", "tensors", "cached"))
     assert memory["unexplained"] == 128 * MiB
     # An expandable segment maps all that it can before it fails, and gives that back afterwards.
-    assert held == int(result.stdout) or (setting.startswith("expand") and held > int(result.stdout))
+    assert held == int(result.stdout) or (
+        setting.startswith("expand") and held > int(result.stdout)
+    )

@@ -55,7 +55,9 @@ int cuMemAlloc_v3(uint64_t flags, uint64_t* address) { return allocateInFuture(f
 // A status that no header has, for an address that it never gave.
 int cuMemFree_v2(uint64_t address) { return address >= 0x10000000000 ? 0 : 4242; }
 
-int cuMemAllocAsync(uint64_t* address, uint64_t bytes, void* /*stream*/) { return allocate(address, bytes); }
+int cuMemAllocAsync(uint64_t* address, uint64_t bytes, void* /*stream*/) {
+  return allocate(address, bytes);
+}
 
 int cuGetProcAddress(const char* name, void** function, int version, uint64_t /*flags*/) {
   *function = nullptr;

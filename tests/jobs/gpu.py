@@ -77,10 +77,24 @@ class Gemm:
         a, b, c = (cuda.get("cuMemAlloc_v2", 2 * MiB) if cuda else 0x1000 for _ in range(3))
         self.legal = {
             "handle": self.cublas.get("cublasCreate_v2") if cuda else 0,
-            **{"transa": 0, "transb": 0, "m": 64, "n": 32, "k": 16, "alpha": packed("f", 1.5)},
-            **{"A": a, "Atype": 0, "lda": 64, "B": b, "Btype": 0, "ldb": 16},
-            **{"beta": packed("f", 0.25), "C": c, "Ctype": 0, "ldc": 64},
-            **{"computeType": 68, "algo": -1},
+            "transa": 0,
+            "transb": 0,
+            "m": 64,
+            "n": 32,
+            "k": 16,
+            "alpha": packed("f", 1.5),
+            "A": a,
+            "Atype": 0,
+            "lda": 64,
+            "B": b,
+            "Btype": 0,
+            "ldb": 16,
+            "beta": packed("f", 0.25),
+            "C": c,
+            "Ctype": 0,
+            "ldc": 64,
+            "computeType": 68,
+            "algo": -1,
         }
 
     def ex(self, **changes):

@@ -7,7 +7,8 @@
 
 extern "C" int cuMemAlloc_v2(uint64_t* address, size_t bytes) {
   dprintf(STDOUT_FILENO, "interposer saw %zu\n", bytes);
-  return reinterpret_cast<decltype(&cuMemAlloc_v2)>(dlsym(RTLD_NEXT, "cuMemAlloc_v2"))(address, bytes);
+  return reinterpret_cast<decltype(&cuMemAlloc_v2)>(dlsym(RTLD_NEXT, "cuMemAlloc_v2"))(address,
+                                                                                       bytes);
 }
 
 // This would call itself for ever if the lookup seemed to come from the shim.

@@ -22,7 +22,8 @@ int main() {
   }
   for (int round = 0; round < 30; ++round) {
     void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-    const auto allocate = reinterpret_cast<int (*)(uint64_t*, uint64_t)>(dlsym(driver, "cuMemAlloc_v2"));
+    const auto allocate =
+        reinterpret_cast<int (*)(uint64_t*, uint64_t)>(dlsym(driver, "cuMemAlloc_v2"));
     show("found");
     std::printf("missing: %d\n", dlsym(driver, "cuMemCreate") == nullptr ? 1 : 0);
     uint64_t address = 0;

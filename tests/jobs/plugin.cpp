@@ -4,9 +4,12 @@
 
 extern "C" int multiply(int m) {
   // Only this library's own dependencies define it.
-  const auto create = reinterpret_cast<decltype(&cublasCreate_v2)>(dlsym(RTLD_DEFAULT, "cublasCreate_v2"));
+  const auto create =
+      reinterpret_cast<decltype(&cublasCreate_v2)>(dlsym(RTLD_DEFAULT, "cublasCreate_v2"));
   cublasHandle_t handle = nullptr;
-  if (create == nullptr || dlerror() != nullptr || create(&handle) != CUBLAS_STATUS_SUCCESS) return -1;
+  if (create == nullptr || dlerror() != nullptr || create(&handle) != CUBLAS_STATUS_SUCCESS)
+    return -1;
   float one = 1;
-  return cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, m, 1, 1, &one, &one, m, &one, 1, &one, &one, m);
+  return cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, m, 1, 1, &one, &one, m, &one, 1, &one, &one,
+                     m);
 }

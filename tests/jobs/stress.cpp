@@ -84,7 +84,9 @@ void forkInsideHooks() {
 
 int main(int argc, char** argv) {
   const std::string mode = argc > 1 ? argv[1] : "";
-  const auto number = [&](int index) { return index < argc ? std::strtol(argv[index], nullptr, 10) : 1; };
+  const auto number = [&](int index) {
+    return index < argc ? std::strtol(argv[index], nullptr, 10) : 1;
+  };
   check(cuInit(0));
   check(cuDevicePrimaryCtxRetain(&context, 0));
   check(cuCtxSetCurrent(context));

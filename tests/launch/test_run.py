@@ -56,7 +56,9 @@ def test_success_is_one_line_on_standard_error(cuwhy):
 
 
 def test_the_jobs_options_are_its_own(cuwhy):
-    assert cuwhy.run("echo", "--out", "x", "--", "--help", "log").stdout == "--out x -- --help log\n"
+    assert (
+        cuwhy.run("echo", "--out", "x", "--", "--help", "log").stdout == "--out x -- --help log\n"
+    )
     assert cuwhy.run("--out=a", "--quiet", "--", "echo", "").stdout == "\n"
 
 
@@ -68,7 +70,9 @@ def test_variables_stand_for_options(cuwhy):
 
 
 def test_closed_streams_stay_closed_and_a_closed_pipe_is_seen(cuwhy):
-    assert cuwhy.bare("sh", "-c", f"{CUWHY} run sh -c '[ ! -e /dev/fd/0 ]' <&- 2>&-").returncode == 0
+    assert (
+        cuwhy.bare("sh", "-c", f"{CUWHY} run sh -c '[ ! -e /dev/fd/0 ]' <&- 2>&-").returncode == 0
+    )
     assert cuwhy.bare("sh", "-c", f"{CUWHY} run -q yes | head -1", timeout=20).stdout == "y\n"
 
 

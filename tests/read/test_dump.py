@@ -51,7 +51,10 @@ def test_past_the_bound_the_end_of_the_run_is_still_exact(cuwhy):
     report = cuwhy.explain()
     assert verdict_of(report) == ("gpu-too-small", "likely")
     assert report["memory"]["direct"] == 600 * MiB + 1000 * 1024
-    assert [(h["count"], h["bytes"]) for h in report["holders"]] == [(1, 600 * MiB), (1000, 1024000)]
+    assert [(h["count"], h["bytes"]) for h in report["holders"]] == [
+        (1, 600 * MiB),
+        (1000, 1024000),
+    ]
     # The peak and the first refusal both lie among the dropped events.
     assert report["processes"][0]["peak"] == 700 * MiB + 1000 * 1024
     assert [failure["requested"] for failure in report["recovered_failures"]] == [5000 * MiB]
@@ -157,7 +160,9 @@ def test_a_damaged_dump_gives_what_is_readable(cuwhy):
     for _ in range(60):
         path = generator.choice(files)
         whole = path.read_bytes()
-        damaged = bytearray(whole[: generator.choice([len(whole), generator.randrange(len(whole))])])
+        damaged = bytearray(
+            whole[: generator.choice([len(whole), generator.randrange(len(whole))])]
+        )
         for _ in range(200 if len(damaged) > 100 else 0):
             damaged[generator.randrange(12, len(damaged))] = generator.randrange(256)
         path.write_bytes(damaged)

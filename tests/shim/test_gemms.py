@@ -38,9 +38,15 @@ def test_a_gemm_is_recorded_in_words(cuwhy, major):
         call["pid"],
     )
     expected = {
-        **{"transa": "CUBLAS_OP_N", "transb": "CUBLAS_OP_T", "m": 64, "ldb": 32},
-        **{"Atype": "CUDA_R_32F", "computeType": "CUBLAS_COMPUTE_32F"},
-        **{"algo": "CUBLAS_GEMM_DEFAULT", "alphaValue": 1.5, "betaValue": 0.25},
+        "transa": "CUBLAS_OP_N",
+        "transb": "CUBLAS_OP_T",
+        "m": 64,
+        "ldb": 32,
+        "Atype": "CUDA_R_32F",
+        "computeType": "CUBLAS_COMPUTE_32F",
+        "algo": "CUBLAS_GEMM_DEFAULT",
+        "alphaValue": 1.5,
+        "betaValue": 0.25,
     }
     assert {name: call["args"][name] for name in expected} == expected
 

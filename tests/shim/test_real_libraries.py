@@ -102,7 +102,9 @@ def test_the_real_cublas_is_reached_and_its_descriptors_decode(cuwhy, major, ver
 
 def listed_driver_hooks():
     hooks = (ROOT / "shim/cuda/hooks.def").read_text()
-    return re.findall(r'^(?:DRIVER|STREAMED)\((\w+), (\w*),.*? (\d+), .*"(.*)"', hooks, re.MULTILINE)
+    return re.findall(
+        r'^(?:DRIVER|STREAMED)\((\w+), (\w*),.*? (\d+), .*"(.*)"', hooks, re.MULTILINE
+    )
 
 
 def test_no_later_version_of_a_hooked_function_is_left_out():

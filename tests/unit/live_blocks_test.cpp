@@ -47,7 +47,8 @@ std::vector<std::string> generateRun(Sizes& model) {
       model.erase(name);
     } else {
       records.push_back(encode(ContextEnd{.context = name % 3, .notAfter = time - 1}, time));
-      std::erase_if(model, [&](auto block) { return name % 3 != 0 && block.first % 3 == name % 3; });
+      std::erase_if(model,
+                    [&](auto block) { return name % 3 != 0 && block.first % 3 == name % 3; });
     }
   }
   return records;
@@ -73,9 +74,10 @@ TEST(LiveBlocks, MatchAModelEvenWhenAStretchIsAppliedTwice) {
 TEST(LiveBlocks, ALateFreeDoesNotEndTheAddressesNextBlock) {
   Blocks blocks;
   applyRange(blocks,
-        {encode(BlockBegin{.name = 7, .bytes = 100}, 1), encode(BlockBegin{.name = 7, .bytes = 30}, 3),
-         encode(BlockEnd{.name = 7, .notAfter = 2}, 4)},
-        0, 3);
+             {encode(BlockBegin{.name = 7, .bytes = 100}, 1),
+              encode(BlockBegin{.name = 7, .bytes = 30}, 3),
+              encode(BlockEnd{.name = 7, .notAfter = 2}, 4)},
+             0, 3);
   EXPECT_EQ(blocks.usage(0).deviceBytes, 30);
 }
 

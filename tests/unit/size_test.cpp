@@ -8,7 +8,8 @@ namespace cuwhy {
 namespace {
 
 TEST(Size, ReadsWhatPeopleType) {
-  for (const char* text : {"8G", "8GB", "8 GiB", "8g", "8Gi", " 8.0 gb\r\n", "8192MiB", "8\u00a0GiB"}) {
+  for (const char* text :
+       {"8G", "8GB", "8 GiB", "8g", "8Gi", " 8.0 gb\r\n", "8192MiB", "8\u00a0GiB"}) {
     EXPECT_EQ(parseSize(text), 8 * kGiB) << text;
   }
   EXPECT_EQ(parseSize("7.5g"), 7680 * kMiB);
@@ -18,7 +19,8 @@ TEST(Size, ReadsWhatPeopleType) {
 }
 
 TEST(Size, RefusesWhatIsAmbiguousOrNoSize) {
-  for (const char* text : {"", "8", "G", "-1G", "8X", "8GG", "8G 2", "1e3M", "1,997M", "1.2.3G", "9999999T"}) {
+  for (const char* text :
+       {"", "8", "G", "-1G", "8X", "8GG", "8G 2", "1e3M", "1,997M", "1.2.3G", "9999999T"}) {
     EXPECT_THROW(parseSize(text), std::invalid_argument) << text;
   }
 }

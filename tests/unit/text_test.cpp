@@ -21,7 +21,8 @@ TEST(Text, WrapsAtSpacesAndKeepsLongWords) {
 }
 
 TEST(Text, ShortensFunctions) {
-  EXPECT_EQ(shortFunction("void at::(anonymous namespace)::fill<float, 2>(int (*)(int)) const"), "at::fill");
+  EXPECT_EQ(shortFunction("void at::(anonymous namespace)::fill<float, 2>(int (*)(int)) const"),
+            "at::fill");
   EXPECT_EQ(shortFunction("(anonymous namespace)::keep(unsigned long)"), "keep");
   EXPECT_EQ(shortFunction("<module>"), "<module>");
 }
@@ -36,9 +37,11 @@ TEST(Secrets, AreMasked) {
 }
 
 TEST(Secrets, OrdinaryWordsAreKept) {
-  const Words command{"train.py", "--tokenizer", "gpt2", "--max-tokens", "512", "--out=run_2026_12_25_lr0.001_bs64"};
+  const Words command{"train.py",     "--tokenizer", "gpt2",
+                      "--max-tokens", "512",         "--out=run_2026_12_25_lr0.001_bs64"};
   EXPECT_EQ(maskSecrets(command), command);
-  for (const char* line : {"key = self.k_proj(x)", "attend(query=q, key=k)", "x = hf_model(token_ids)"}) {
+  for (const char* line :
+       {"key = self.k_proj(x)", "attend(query=q, key=k)", "x = hf_model(token_ids)"}) {
     EXPECT_EQ(maskSecrets(line), line);
   }
 }

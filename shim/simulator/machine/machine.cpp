@@ -136,7 +136,8 @@ void reportMissing(const char* function, std::string advice) {
   if (!reported->insert(function).second) return;
   // The advice may hold a path from the job, which must not steer the terminal.
   std::replace_if(advice.begin(), advice.end(), [](char c) { return c < ' ' || c > '~'; }, '?');
-  dprintf(STDERR_FILENO, "cuwhy: the simulator lacks %s, so that call fails%s\n", function, advice.c_str());
+  dprintf(STDERR_FILENO, "cuwhy: the simulator lacks %s, so that call fails%s\n", function,
+          advice.c_str());
   const int notes =
       open(machine().notesPath.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
   if (notes < 0) return;
