@@ -1,9 +1,13 @@
 add_library(cuwhy_common STATIC
   common/file.cpp common/folders.cpp common/process_status.cpp common/settings.cpp common/size.cpp
-  common/visibility.cpp)
+  common/secrets.cpp common/visibility.cpp)
 target_include_directories(cuwhy_common PUBLIC .)
 
-file(GLOB shim_sources CONFIGURE_DEPENDS cuda/*.cpp intercept/*.cpp intercept/*.S record/*.cpp)
+file(GLOB shim_sources CONFIGURE_DEPENDS cuda/*.cpp intercept/*.cpp intercept/*.S record/*.cpp
+     python/*.cpp pytorch/*.cpp)
+set_source_files_properties(python/agent.cpp PROPERTIES
+  COMPILE_DEFINITIONS CUWHY_AGENT_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py"
+  OBJECT_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py")
 add_library(cuwhy_shim SHARED ${shim_sources})
 set_target_properties(cuwhy_shim PROPERTIES OUTPUT_NAME cuwhy
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")

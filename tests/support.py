@@ -19,6 +19,7 @@ CACHE = Path(os.environ.get("CUWHY_CACHE", Path.home() / ".cache/cuwhy"))
 MiB = 1 << 20
 GiB = 1 << 30
 
+TORCH_VERSIONS = os.environ.get("CUWHY_TEST_TORCH", "2.11 1.10.2").split()
 PRELUDE = "import ctypes, os, signal, sys, threading, time; from gpu import *\n"
 
 
@@ -81,6 +82,10 @@ class Cuwhy:
     def job(self, code, *options, gpu="1G", **more):
         return self.simulate(gpu, *options, "--", *self.script(code), **more)
 
+    def torch_job(self, code, gpu="1G", version="2.11", name="job.py", **more):
+        prelude = "import os, sys, torch; from torch import nn; MiB = 1 << 20\n"
+        return self.simulate(gpu, torch_python(version), self.script(code, name, prelude)[1], **more)
+
     def explain(self, *arguments):
         result = self("explain", "--json", *arguments)
         assert result.returncode == 0, result.stderr
@@ -97,6 +102,10 @@ class Cuwhy:
 
 def verdict_of(report):
     return report["verdict"]["cause"], report["verdict"]["confidence"]
+
+
+def sources_in(stack):
+    return [frame["source"] for frame in stack if "source" in frame]
 
 
 def text_of(report):

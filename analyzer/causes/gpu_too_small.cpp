@@ -20,6 +20,42 @@ uint64_t plausibleOverhead(const Memory& memory) {
   return each * memory.processCount + memory.possibleRounding;
 }
 
+// These look the same at the failure, and are cured in other ways.
+void addDoubts(const Facts& facts, uint64_t needed, Verdict& verdict) {
+  const Memory& memory = *facts.memory;
+  // A pool always has a little idle.
+  if (memory.cached > *memory.total / 50 && needed <= *memory.total) {
+    verdict.confidence = Confidence::Possible;
+    verdict.evidence.push_back("It would fit if PyTorch could use the " + formatSize(*memory.cached) + " that is idle in its pool.");
+    verdict.alternatives.emplace_back("fragmentation");
+  }
+  // The optimizer's state is there from the second step on, and from then all steps should be alike.
+  if (facts.position && facts.position->step > 2) {
+    verdict.confidence = Confidence::Possible;
+    verdict.evidence.emplace_back("Earlier steps fitted, so something has grown, or this part of the job differs.");
+    verdict.alternatives.insert(verdict.alternatives.end(), {"leak", "input-grew"});
+  }
+}
+
+std::string adviceFor(const Facts& facts) {
+  uint64_t fixed = 0;
+  uint64_t activations = 0;
+  for (const auto& [category, bytes] : facts.tensorBytesByCategory()) {
+    if (category == "activation") {
+      activations = bytes;
+    } else if (category != "other") {
+      fixed += bytes;
+    }
+  }
+  if (fixed == 0 || facts.failure->requested > facts.memory->total) return "Shrink the request or the largest holders, or use a larger GPU.";
+  if (activations >= fixed) {
+    return fmt::format("A smaller batch shrinks the {} of activations; the {} of parameters, gradients and optimizer state stays.",
+                       formatSize(activations), formatSize(fixed));
+  }
+  return fmt::format("A smaller batch does not shrink the {} of parameters, gradients and optimizer state; a smaller "
+                     "model, lower precision or a lighter optimizer does.", formatSize(fixed));
+}
+
 }  // namespace
 
 std::optional<Verdict> findGpuTooSmall(const Facts& facts) {
@@ -36,11 +72,13 @@ std::optional<Verdict> findGpuTooSmall(const Facts& facts) {
       memory.free ? std::min(memory.unexplained.value_or(0), plausibleOverhead(memory)) : 0;
   // Without the driver's figure of what was free, only the job's own bytes are evidence.
   const uint64_t assumed = memory.free ? overhead : std::min(plausibleOverhead(memory), total / 10);
-  // A pool asks the driver for up to this much more than was asked of it.
+  // A pool asks the driver for more than was asked of it.
+  const uint64_t asked = std::max(requested, requestedBytes(*refusal).value_or(0));
   const uint64_t step = refusal->name.ends_with("Async") ? 32 * kMiB : 2 * kMiB;
-  if (requested >= kAbsurdBytes || held + requested + assumed + step <= total) return std::nullopt;
+  if (requested >= kAbsurdBytes || held + asked + assumed + step <= total) return std::nullopt;
 
-  const uint64_t needed = held + requested + overhead;
+  const uint64_t cached = memory.cached.value_or(0);
+  const uint64_t needed = held - cached + requested + overhead;
   Verdict verdict{"gpu-too-small", Confidence::Likely,
                   fmt::format("out of memory on GPU {}: the job needs more than its {}",
                               memory.device, formatSize(total))};
@@ -63,12 +101,10 @@ std::optional<Verdict> findGpuTooSmall(const Facts& facts) {
         fmt::format("Another {} is not the job's. It would not have fitted without that either.",
                     formatSize(*memory.unexplained - overhead)));
   }
-  verdict.fixes.push_back(
-      {fmt::format("Getting past this point takes at least {}, and the rest of the job may need "
-                   "more. Use a larger "
-                   "GPU, or shrink the request or the largest holders: a smaller batch or model, "
-                   "or lower precision.",
-                   formatSize(needed))});
+  addDoubts(facts, needed, verdict);
+  verdict.fixes.push_back({fmt::format("Getting past this point takes {}, and the rest of the job may need more. {}",
+                                       needed > total ? "at least " + formatSize(needed) : "a little more than the GPU has",
+                                       adviceFor(facts))});
   return verdict;
 }
 

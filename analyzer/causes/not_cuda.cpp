@@ -5,6 +5,7 @@
 
 #include "causes/causes.h"
 #include "causes/phrases.h"
+#include "facts/exceptions.h"
 
 namespace cuwhy {
 
@@ -12,7 +13,8 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
   const auto diedInCuda = [](const ProcessFacts& process) {
     return process.diedOfSignal && !process.callsInFlight.empty();
   };
-  if (facts.ending.state != Ending::State::Failed || facts.failure || facts.runtimeAndOlderDriver ||
+  const Exception* exception = facts.exception();
+  if (facts.ending.state != Ending::State::Failed || facts.failure || facts.runtimeAndOlderDriver || (exception != nullptr && blamesGpu(*exception)) ||
       std::ranges::any_of(facts.processes, diedInCuda)) {
     return std::nullopt;
   }
@@ -21,6 +23,7 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
       fmt::format("the job {}, and {}", describeEnding(facts.ending),
                   facts.coverage.driver ? "nothing points at the GPU" : "made no CUDA call"),
       describeSurvived(facts)};
+  if (exception != nullptr) verdict.summary = "the job raised " + exception->headline();
   const auto doubt = [&](const std::string& alternative) {
     verdict.confidence = Confidence::Possible;
     if (std::ranges::count(verdict.alternatives, alternative) == 0)
@@ -38,7 +41,7 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
   const auto died = std::ranges::find_if(facts.processes, [](const ProcessFacts& process) {
     return process.diedOfSignal && !process.signal;
   });
-  if (died != facts.processes.end()) {
+  if (died != facts.processes.end() && exception == nullptr) {
     verdict.evidence.push_back(
         fmt::format("Process {} ended without exiting: it crashed or was killed.", died->pid));
     doubt("killed");
@@ -48,7 +51,7 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
         "Simulated kernels compute nothing, which breaks code that checks their results.");
     verdict.alternatives.emplace_back("simulation-artefact");
   }
-  if (facts.coverage.driver) verdict.fixes.push_back({"Read the job's own last error message."});
+  if (facts.coverage.driver && exception == nullptr) verdict.fixes.push_back({"Read the job's own last error message."});
   return verdict;
 }
 

@@ -1,6 +1,7 @@
 // A simulated job failed after it asked for a call that the simulator lacks.
 #include "causes/causes.h"
 #include "causes/phrases.h"
+#include "facts/exceptions.h"
 
 namespace cuwhy {
 
@@ -13,7 +14,7 @@ std::optional<Verdict> findSimulationArtefact(const Facts& facts) {
       facts.failure->call.statusName() != "CUBLAS_STATUS_NOT_INITIALIZED") {
     return std::nullopt;
   }
-  const bool isSure = facts.failure || !facts.peak;
+  const bool isSure = facts.failure || !facts.peak || (facts.raised && blamesGpu(*facts.exception()));
   Verdict verdict{"simulation-artefact", isSure ? Confidence::Likely : Confidence::Possible,
                   "the simulator lacks " + facts.missingCalls.back()};
   for (const std::string& call : facts.missingCalls) {

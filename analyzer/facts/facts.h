@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "facts/code_roles.h"
 #include "read/dump.h"
 #include "read/frame.h"
 #include "read/recorded_call.h"
@@ -24,6 +25,18 @@ struct Ending {
   bool hostRanOutOfMemory = false;
 };
 
+// The Python exception that ended a process.
+struct Exception {
+  std::string type;
+  std::string message;
+  std::string causes;
+  Stack stack;
+  std::optional<format::Origin> backwardOrigin;  // if it came out of an autograd node
+
+  // Its type and the first line of its message.
+  std::string headline() const;
+};
+
 struct ProcessFacts {
   std::string host;
   int pid = 0;
@@ -35,6 +48,8 @@ struct ProcessFacts {
   bool diedOfSignal = false;  // which one is known only for the launcher's own child
   std::vector<std::string> callsInFlight;
   Bytes peak;
+  Bytes peakTensors;
+  std::optional<Exception> exception;
   std::map<std::string, std::string> environment;
 };
 
@@ -43,7 +58,9 @@ struct Failure {
   RecordedCall call;
   std::optional<RecordedCall> inner;  // the last call that failed inside it
   size_t process = 0;
-  Bytes requested;
+  Bytes requested;  // by the tensor if there is one, else of the driver
+  std::optional<TensorShape> tensor;
+  bool isTensorRefusal = false;
   Stack stack;
   std::vector<std::string> lastKernels;    // demangled, newest first
   std::vector<std::string> otherFailures;  // before or after it, with no work between
@@ -91,7 +108,28 @@ struct Holder {
   uint64_t count = 0;
   std::string category = "other";
   std::string name;
+  std::string owner;  // an optimizer
+  std::optional<TensorShape> shape;
+  bool isTensor = false;
   Stack stack;
+};
+
+struct Layer {
+  std::string name;
+  uint64_t bytes = 0;
+};
+
+// Where the training loop was, at the moment of the memory table.
+struct Position {
+  std::optional<uint64_t> step;
+  Phase phase = Phase::Load;
+};
+
+// Where in the model the job failed. Whatever is unknown is empty.
+struct CodePlace {
+  std::string module;
+  std::string moduleClass;
+  std::string node;
 };
 
 struct Peak {
@@ -121,6 +159,10 @@ struct Facts {
   std::optional<Peak> peak;
   std::optional<Memory> memory;
   std::vector<Holder> holders;  // largest first
+  std::vector<Layer> activationsByLayer;  // largest first
+  std::optional<Position> position;
+  CodePlace place;
+  std::optional<size_t> raised;  // the process whose exception is the job's
 
   std::vector<Gpu> gpus;
   std::vector<Library> libraries;
@@ -130,6 +172,11 @@ struct Facts {
   std::vector<Note> unseen;               // programs that ran without the shim
   std::vector<std::string> missingCalls;  // that the simulator lacked
   std::vector<std::string> gaps;          // one sentence for each way the record is incomplete
+
+  const Exception* exception() const { return raised ? &*processes[*raised].exception : nullptr; }
+
+  // Largest first.
+  std::vector<std::pair<std::string, uint64_t>> tensorBytesByCategory() const;
 
   bool isSimulated() const { return !simulatedGpu.empty(); }
 };

@@ -21,6 +21,7 @@ void FailureTracker::surviveIf(const Predicate& isSurvived) {
       continue;
     }
     auto site = open_.extract(position++);
+    if (site.mapped().isPoolRefusal) continue;
     if (const auto earlier = survived_.find(site.key()); earlier != survived_.end()) {
       site.mapped().count += earlier->second.count;
       site.mapped().first = earlier->second.first;
@@ -31,7 +32,12 @@ void FailureTracker::surviveIf(const Predicate& isSurvived) {
 }
 
 void FailureTracker::add(const Event& event, const ProcessReader& process) {
-  if (event.record.header.type != format::RecordType::Call) return;
+  const format::RecordHeader& record = event.record.header;
+  if (!open_.empty() && record.type == format::RecordType::BlockBegin && event.source == Event::Source::Stream &&
+      event.record.as<format::BlockBegin>().kind == format::BlockKind::Tensor) {
+    addWork(record.thread, record.time, process.header().file.pid);
+  }
+  if (record.type != format::RecordType::Call) return;
   const auto call = event.record.as<format::Call>();
   const format::RingHeader& header = process.header();
   // What exit handlers do is no longer the job's work, nor its failure.
@@ -40,8 +46,7 @@ void FailureTracker::add(const Event& event, const ProcessReader& process) {
     threads_.insert(lastThread_);
 
   if (call.status != 0) {
-    addFailure(decodeCall(event.record, process.definitions()),
-               event.source == Event::Source::Summary);
+    addFailure(decodeCall(event.record, process.definitions()), process.definitions(), event.source == Event::Source::Summary);
     return;
   }
   if (call.depth != 0) return;
@@ -54,7 +59,7 @@ void FailureTracker::add(const Event& event, const ProcessReader& process) {
   if (known->second) addWork(call.header.thread, call.header.time, header.file.pid);
 }
 
-void FailureTracker::addFailure(RecordedCall call, bool isInGap) {
+void FailureTracker::addFailure(RecordedCall call, const Definitions& definitions, bool isInGap) {
   if (isShutdownNoise(call)) return;
   if (call.depth != 0) {
     innerByThread_[call.thread] = std::move(call);
@@ -64,6 +69,14 @@ void FailureTracker::addFailure(RecordedCall call, bool isInGap) {
   FailureSite& site = open_[{call.name, call.status, call.origin}];
   auto inner = innerByThread_.extract(call.thread);
   site.inner = inner ? std::optional(std::move(inner.mapped())) : std::nullopt;
+  site.isPoolRefusal = call.api == format::Api::Driver && isOutOfMemory(call) && isFromPyTorchPool(definitions, call.origin);
+  // The driver's refusals, and the tensor's that they led to, are one failure.
+  std::erase_if(open_, [&](const auto& entry) {
+    const FailureSite& earlier = entry.second;
+    if (call.api != format::Api::Framework || !earlier.isPoolRefusal || earlier.last.thread != call.thread) return false;
+    if (!site.inner || site.inner->time < earlier.last.time) site.inner = earlier.last;
+    return true;
+  });
   if (site.count++ == 0) site.first = call;
   site.last = std::move(call);
   site.isLastInGap = isInGap;
@@ -84,6 +97,21 @@ void FailureTracker::addLaunches(uint64_t launches) {
 
 void FailureTracker::finish(const ProcessReader& process) {
   addLaunches(process.header().launches);
+}
+
+void FailureTracker::surviveAll() {
+  surviveIf([](const RecordedCall& /*failure*/) { return true; });
+}
+
+void FailureTracker::reopenLastTensorRefusal() {
+  auto last = survived_.end();
+  for (auto site = survived_.begin(); site != survived_.end(); ++site) {
+    if (site->second.last.api != format::Api::Framework) continue;
+    if (last == survived_.end() || site->second.last.time > last->second.last.time) last = site;
+  }
+  if (last == survived_.end()) return;
+  open_.insert(*last).first->second.count = 1;
+  if (--last->second.count == 0) survived_.erase(last);
 }
 
 const FailureSite* FailureTracker::decisive() const {

@@ -19,6 +19,7 @@ struct FailureSite {
   RecordedCall last;
   std::optional<RecordedCall> inner;  // of the last
   uint64_t count = 0;
+  bool isPoolRefusal = false;  // PyTorch frees its cache after one, and asks again
   bool isLastInGap = false;  // the events around it were dropped
 };
 
@@ -32,12 +33,16 @@ class FailureTracker {
   // The likeliest of the open failures to have stopped the process; null if there is none.
   const FailureSite* decisive() const;
 
+  // For when something else shows how the process ended.
+  void surviveAll();
+  void reopenLastTensorRefusal();
+
   using Key = std::tuple<std::string, int, format::Origin>;
   const std::map<Key, FailureSite>& open() const { return open_; }
   const std::map<Key, FailureSite>& survived() const { return survived_; }
 
  private:
-  void addFailure(RecordedCall call, bool isInGap);
+  void addFailure(RecordedCall call, const Definitions& definitions, bool isInGap);
   void addWork(uint32_t thread, uint64_t time, uint32_t mainThread);
   void addLaunches(uint64_t launches);
   template <class Predicate>

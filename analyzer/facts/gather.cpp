@@ -6,10 +6,13 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "common/file.h"
 #include "common/folders.h"
+#include "common/size.h"
 #include "facts/endings.h"
+#include "facts/exceptions.h"
 #include "facts/failure_tracker.h"
 #include "facts/snapshot.h"
 #include "facts/statuses.h"
@@ -24,6 +27,8 @@ struct ProcessStory {
   FailureTracker failures;
   uint64_t lastEventTime = 0;
   bool hasGap = false;
+  std::optional<format::Origin> lastBackwardError;
+  uint64_t backwardErrorTime = 0;
 };
 
 template <class T>
@@ -51,7 +56,7 @@ void addInventory(const Definitions& definitions, Facts& facts) {
         std::ranges::count(facts.libraries, module->path, &Library::path) != 0) {
       continue;
     }
-    const std::string_view file = baseName(module->path);
+    const std::string_view file = module->soname.empty() ? baseName(module->path) : module->soname;
     facts.libraries.push_back({std::string(file.substr(3, file.find('.') - 3)), "", module->path});
   }
   for (const auto& [ordinal, gpu] : definitions.gpus) {
@@ -119,6 +124,13 @@ Failure describeFailure(size_t process, const FailureTracker& tracker,
   const RecordedCall* refusal = failure.refusal();
   failure.requested = requestedBytes(refusal != nullptr ? *refusal : failure.call);
   failure.stack = symbols.stackOf(definitions, failure.call.origin);
+  failure.tensor = failure.call.shape;
+  failure.isTensorRefusal = failure.call.api == format::Api::Framework;
+  // The call that a report names is the driver's, where the driver was asked.
+  if (failure.isTensorRefusal && failure.inner) {
+    failure.call = *std::exchange(failure.inner, std::nullopt);
+    if (!failure.requested) failure.requested = requestedBytes(failure.call);
+  }
   for (const std::string& kernel : failure.call.lastKernels)
     failure.lastKernels.push_back(demangle(kernel));
   for (const auto& [key, other] : tracker.open()) {
@@ -132,6 +144,7 @@ Failure describeFailure(size_t process, const FailureTracker& tracker,
 void addSurvived(const std::map<FailureTracker::Key, FailureSite>& sites, bool wereLast,
                  const ProcessReader& process, Symbols& symbols, Facts& facts) {
   for (const auto& [key, site] : sites) {
+    if (site.isPoolRefusal) continue;
     facts.survived.push_back({site.last.name, site.last.statusName(), site.count,
                               static_cast<int>(process.header().file.pid),
                               requestedBytes(site.last),
@@ -159,24 +172,50 @@ std::vector<uint64_t> endTimesOf(const RunReader& run, const std::vector<Process
   return times;
 }
 
-// Takes the snapshot once every event up to `moment` has been seen.
 GpuPeak replay(const Dump& dump, const RunReader& whole, const std::vector<uint64_t>& endTimes,
-               std::optional<Moment> moment, const format::FailureDetail& sample, Symbols& symbols,
-               Facts& facts) {
+               const std::optional<SnapshotRequest>& request, Symbols& symbols, Facts& facts) {
   RunReader run(dump);
   MemoryReplay memory(whole, endTimes);
-  const auto takeSnapshot = [&] {
-    addSnapshot(memory, *moment, whole.processes()[moment->process].definitions(), sample, symbols,
-                facts);
-    moment.reset();
-  };
+  std::optional<Snapshot> snapshot;
+  if (request) snapshot.emplace(*request, whole.processes()[request->moment.process].definitions());
   while (const auto item = run.next()) {
-    if (moment && item->event.time > moment->time) takeSnapshot();
+    if (snapshot) snapshot->watch(*item, memory);
     memory.add(*item);
   }
-  if (moment) takeSnapshot();
-  for (size_t i = 0; i < whole.processes().size(); ++i) facts.processes[i].peak = memory.peakOf(i);
+  if (snapshot) snapshot->finish(memory, symbols, facts);
+  for (size_t i = 0; i < whole.processes().size(); ++i) {
+    facts.processes[i].peak = memory.peakOf(i);
+    if (memory.hasTensors(i)) facts.processes[i].peakTensors = memory.peakTensorsOf(i);
+    facts.coverage.tensors = facts.coverage.tensors || memory.hasTensors(i);
+  }
   return memory.peak();
+}
+
+void addExceptions(const RunReader& run, std::vector<ProcessStory>& stories, Symbols& symbols, Facts& facts) {
+  for (size_t i = 0; i < stories.size(); ++i) {
+    ProcessFacts& process = facts.processes[i];
+    if (process.exitCode == 0) continue;
+    process.exception = describeException(run.processes()[i].definitions(), stories[i].lastBackwardError, symbols);
+    if (!process.exception) continue;
+    settleFailures(*process.exception, stories[i].failures);
+    const auto endOf = [&](size_t index) { return run.processes()[index].header().exitTime - 1; };
+    if (facts.ending.state == Ending::State::Failed && (!facts.raised || endOf(i) < endOf(*facts.raised))) facts.raised = i;
+  }
+}
+
+// A version of PyTorch whose functions have other names is recorded only by its pool.
+void noteMissingLayers(const RunReader& run, Facts& facts) {
+  for (size_t i = 0; i < run.processes().size(); ++i) {
+    const Definitions& definitions = run.processes()[i].definitions();
+    facts.coverage.python = facts.coverage.python || !definitions.pythonFrames.empty();
+    for (const auto& [layer, why] : definitions.layersOff) addOnce(facts.gaps, fmt::format("No {} were recorded: {}.", layer, why));
+    const bool usesPool = std::ranges::any_of(definitions.nativeStacks, [&](const auto& stack) {
+      return isFromPyTorchPool(definitions, {.nativeStack = stack.first});
+    });
+    if (usesPool && facts.processes[i].peak > 16 * kMiB && !facts.processes[i].peakTensors) {
+      addOnce(facts.gaps, std::string("No tensors were recorded: this PyTorch lacks the functions that cuwhy hooks."));
+    }
+  }
 }
 
 }  // namespace
@@ -202,6 +241,10 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     ProcessStory& story = stories[item->process];
     story.failures.add(item->event, run.processes()[item->process]);
     story.lastEventTime = item->event.time;
+    if (item->event.record.header.type == format::RecordType::BackwardError) {
+      story.lastBackwardError = item->event.record.as<format::BackwardError>().origin;
+      story.backwardErrorTime = item->event.time;
+    }
     story.hasGap = story.hasGap || item->event.source == Event::Source::Gap;
   }
   for (size_t i = 0; i < stories.size(); ++i) {
@@ -216,6 +259,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   addUnrecordedChildren(dump, facts.processes);
   facts.ending = findEnding(dump, facts.processes);
 
+  addExceptions(run, stories, symbols, facts);
   const auto failed = findFailedProcess(facts, stories);
   for (size_t i = 0; i < stories.size(); ++i) {
     addSurvived(stories[i].failures.survived(), false, run.processes()[i], symbols, facts);
@@ -224,31 +268,33 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     }
   }
 
-  std::optional<Moment> moment;
-  format::FailureDetail sample;
+  std::optional<SnapshotRequest> request;
   if (failed) {
     const FailureTracker& tracker = stories[*failed].failures;
-    const Failure& failure = facts.failure.emplace(
-        describeFailure(*failed, tracker, run.processes()[*failed].definitions(), symbols));
-    const RecordedCall& call = failure.refusal() != nullptr ? *failure.refusal() : failure.call;
-    if (!tracker.decisive()->isLastInGap) moment = {*failed, std::max(call.device, 0), call.time};
-    sample = call.detail;
+    const FailureSite& site = *tracker.decisive();
+    const Failure& failure = facts.failure.emplace(describeFailure(*failed, tracker, run.processes()[*failed].definitions(), symbols));
+    const RecordedCall& call = failure.isTensorRefusal ? site.last : failure.refusal() != nullptr ? *failure.refusal() : failure.call;
+    if (!site.isLastInGap) request = {{*failed, std::max(call.device, 0), call.time}, call.detail, call.origin};
+    facts.raised = facts.processes[*failed].exception ? failed : std::nullopt;
+  } else if (facts.raised && facts.exception()->backwardOrigin) {
+    request = {{*facts.raised, 0, stories[*facts.raised].backwardErrorTime}, {}, facts.exception()->backwardOrigin};
   }
   const auto endTimes = endTimesOf(run, stories);
-  const GpuPeak peak = replay(dump, run, endTimes, moment, sample, symbols, facts);
+  const GpuPeak peak = replay(dump, run, endTimes, request, symbols, facts);
   if (peak.bytes != 0) {
     const Definitions& definitions = run.processes()[peak.moment.process].definitions();
     facts.peak = {peak.moment.device, peak.bytes, totalBytesOf(definitions, peak.moment.device)};
-    if (!failed) {
+    if (!failed && !request) {
       Moment shown = peak.moment;
       if (peak.isInGap) {
         shown.time = stories[shown.process].lastEventTime;
         facts.gaps.emplace_back(
             "The peak fell among the dropped events, so the holders are those at the end.");
       }
-      replay(dump, run, endTimes, shown, {}, symbols, facts);
+      replay(dump, run, endTimes, SnapshotRequest{shown}, symbols, facts);
     }
   }
+  noteMissingLayers(run, facts);
   compareVersions(facts);
   return facts;
 }

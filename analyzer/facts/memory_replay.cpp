@@ -12,24 +12,34 @@ void MemoryReplay::add(const RunReader::Item& item) {
   const Event& event = item.event;
   if (event.source == Event::Source::Gap) {
     process.blocks.clear();
+  } else if (event.record.header.type == format::RecordType::Call) {
+    // The very first tensor may be the one that is refused.
+    const auto call = event.record.as<format::Call>();
+    const auto& calls = run_.processes()[item.process].definitions().calls;
+    if (const auto found = call.status != 0 ? calls.find(call.definition) : calls.end(); found != calls.end()) {
+      process.hasTensors = process.hasTensors || found->second.api == format::Api::Framework;
+    }
   } else if (event.record.header.type == format::RecordType::Outline) {
     const auto outline = event.record.as<format::Outline>();
-    notePeak({item.process, outline.device, event.time}, outline.peakBytes, true);
+    notePeak({item.process, outline.device, event.time}, {outline.peakBytes, outline.peakTensorBytes}, true);
   } else if (const auto* begun = process.blocks.apply(event.record, [](auto& /*ended*/) {})) {
-    if (!format::occupiesDevice(begun->block.kind)) return;
+    const bool isTensor = begun->block.kind == format::BlockKind::Tensor;
+    process.hasTensors = process.hasTensors || isTensor;
+    if (!isTensor && !format::occupiesDevice(begun->block.kind)) return;
     const int device = static_cast<int>(Blocks::indexOf(begun->block.device));
     process.devices.insert(device);
-    notePeak({item.process, device, event.time}, process.blocks.usage(device).deviceBytes, false);
+    notePeak({item.process, device, event.time}, process.blocks.usage(device), false);
   }
 }
 
-void MemoryReplay::notePeak(const Moment& moment, uint64_t ownBytes, bool isInGap) {
+void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGap) {
   Process& process = processes_[moment.process];
-  process.peak = std::max(process.peak, ownBytes);
+  process.peak = std::max(process.peak, own.deviceBytes);
+  process.peakTensors = std::max(process.peakTensors, own.tensorBytes);
   const auto siblings = siblingsOn(moment);
-  const uint64_t bytes = std::accumulate(siblings.begin(), siblings.end(), ownBytes);
-  if (bytes > peak_.bytes || (bytes == peak_.bytes && peak_.isInGap && !isInGap)) {
-    peak_ = {bytes, moment, isInGap};
+  const uint64_t bytes = std::accumulate(siblings.begin(), siblings.end(), own.deviceBytes);
+  if (std::tuple(bytes, !isInGap, own.tensorBytes) > std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes)) {
+    peak_ = {bytes, moment, own.tensorBytes, isInGap};
   }
 }
 

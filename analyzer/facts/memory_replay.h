@@ -22,6 +22,7 @@ struct Moment {
 struct GpuPeak {
   uint64_t bytes = 0;
   Moment moment;
+  uint64_t tensorBytes = 0;
   bool isInGap = false;  // only its height is known
 };
 
@@ -35,7 +36,10 @@ class MemoryReplay {
   const Blocks& blocksOf(size_t process) const { return processes_[process].blocks; }
   uint64_t peakOf(size_t process) const { return processes_[process].peak; }
 
-  // The job's greatest use of any one GPU.
+  uint64_t peakTensorsOf(size_t process) const { return processes_[process].peakTensors; }
+  bool hasTensors(size_t process) const { return processes_[process].hasTensors; }
+
+  // The job's greatest use of any one GPU; of such moments, the one with the most in tensors.
   const GpuPeak& peak() const { return peak_; }
 
   // What each other process of the job holds on that GPU now, for those that hold any.
@@ -45,11 +49,13 @@ class MemoryReplay {
   struct Process {
     Blocks blocks;
     uint64_t peak = 0;
+    uint64_t peakTensors = 0;
+    bool hasTensors = false;
     std::set<int> devices;
   };
 
   std::string nameOf(size_t process, int device) const;
-  void notePeak(const Moment& moment, uint64_t ownBytes, bool isInGap);
+  void notePeak(const Moment& moment, format::Usage own, bool isInGap);
 
   const RunReader& run_;
   std::vector<uint64_t> endTimes_;

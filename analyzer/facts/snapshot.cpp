@@ -8,17 +8,13 @@
 namespace cuwhy {
 namespace {
 
+using format::BlockKind;
+using format::RecordType;
+
 Bytes known(uint64_t bytes) { return bytes != format::kUnknown ? Bytes(bytes) : std::nullopt; }
 
 // Drivers give a block of over 1 MiB whole pages of 2 MiB.
 uint64_t roundingOf(uint64_t bytes) { return bytes > kMiB ? -bytes % (2 * kMiB) : 0; }
-
-// Stacks that differ only below the user's own frames are one holder.
-Stack groupingOf(const Stack& stack) {
-  Stack own;
-  std::ranges::copy_if(stack, std::back_inserter(own), &Frame::isUsers);
-  return own.empty() ? stack : own;
-}
 
 }  // namespace
 
@@ -27,48 +23,115 @@ Bytes totalBytesOf(const Definitions& definitions, int device) {
   return gpu != definitions.gpus.end() ? known(gpu->second.totalBytes) : std::nullopt;
 }
 
-void addSnapshot(const MemoryReplay& replay, const Moment& moment, const Definitions& definitions,
-                 const format::FailureDetail& sample, Symbols& symbols, Facts& facts) {
-  const Blocks& blocks = replay.blocksOf(moment.process);
-  const auto siblings = replay.siblingsOn(moment);
-  Memory memory{.device = moment.device,
-                .total = known(sample.totalBytes),
-                .siblingProcesses = std::accumulate(siblings.begin(), siblings.end(), uint64_t{0}),
-                .direct = blocks.usage(moment.device).deviceBytes,
-                .free = known(sample.freeBytes),
-                .processCount = 1 + siblings.size()};
-  if (!memory.total) memory.total = totalBytesOf(definitions, moment.device);
+Snapshot::Snapshot(const SnapshotRequest& request, const Definitions& definitions)
+    : request_(request), definitions_(definitions), roles_(definitions), steps_(roles_) {}
 
-  std::map<format::Origin, Holder> byOrigin;
+void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
+  const Event& event = item.event;
+  if (!isTaken_ && event.time > request_.moment.time) take(replay);
+  if (item.process != request_.moment.process) return;
+
+  const RecordType type = event.record.header.type;
+  if (type == RecordType::Name) {
+    addName(event.record);
+  } else if (event.source == Event::Source::Gap) {
+    if (!isTaken_) steps_.addGap();
+    for (auto& [address, tensor] : held_.tensors) tensor.hasEnded = true;
+  } else if (type == RecordType::BlockBegin && !isTaken_ && event.source == Event::Source::Stream) {
+    const auto block = event.record.as<format::BlockBegin>();
+    if (block.kind == BlockKind::Tensor) steps_.add(block.origin, event.time);
+  } else if (type == RecordType::BlockEnd && isTaken_) {
+    const auto end = event.record.as<format::BlockEnd>();
+    const auto found = held_.tensors.find(end.name);
+    if (end.space == format::Space::Tensor && found != held_.tensors.end()) found->second.hasEnded = true;
+  }
+}
+
+// The interpreter is asked a little after the failure, so a name counts only for a block that has
+// lived until then.
+void Snapshot::addName(const format::RecordView& record) {
+  const auto name = record.as<format::Name>();
+  const auto texts = format::splitTexts(record.tailAfter<format::Name>(), 2);
+  if (name.kind == format::NameKind::Module) {
+    held_.modulePaths[{name.address, texts[1]}] = texts[0];
+    return;
+  }
+  auto found = held_.tensors.upper_bound(name.address);
+  if (found == held_.tensors.begin()) return;
+  HeldTensor& tensor = (--found)->second;
+  if (name.address - found->first >= tensor.block.bytes || tensor.hasEnded || tensor.kind) return;
+  tensor.kind = name.kind;
+  tensor.name = texts[0];
+  tensor.owner = texts[1];
+}
+
+void Snapshot::take(const MemoryReplay& replay) {
+  isTaken_ = true;
+  const Moment& moment = request_.moment;
+  if (request_.failed) steps_.add(*request_.failed, moment.time);
+  held_.backwardStart = steps_.backwardStart();
+
+  const Blocks& blocks = replay.blocksOf(moment.process);
+  const bool seesTensors = replay.hasTensors(moment.process);
+  const format::Usage usage = blocks.usage(moment.device);
+  uint64_t pooled = 0;
+  bool tensorsAreInDriverPool = false;
+  std::vector<format::BlockBegin> driverPools;
   blocks.forEach([&](const Blocks::Entry& entry) {
     const format::BlockBegin& block = entry.block;
-    if (!format::occupiesDevice(block.kind) || block.bytes == 0 ||
-        Blocks::indexOf(block.device) != Blocks::indexOf(moment.device)) {
-      return;
+    if (block.bytes == 0 || Blocks::indexOf(block.device) != Blocks::indexOf(moment.device)) return;
+    const bool isPyTorchs = seesTensors && block.kind != BlockKind::Tensor && isFromPyTorchPool(definitions_, block.origin);
+    tensorsAreInDriverPool = tensorsAreInDriverPool || (isPyTorchs && block.kind == BlockKind::PoolBlock);
+    if (block.kind == BlockKind::Tensor) held_.tensors[block.name] = {block};
+    if (!format::occupiesDevice(block.kind)) return;
+    memory_.possibleRounding += roundingOf(block.bytes);
+    if (isPyTorchs) {
+      pooled += block.bytes;
+    } else {
+      (block.kind == BlockKind::PoolReserve ? driverPools : held_.direct).push_back(block);
     }
-    memory.possibleRounding += roundingOf(block.bytes);
-    byOrigin[block.origin].bytes += block.bytes;
-    ++byOrigin[block.origin].count;
   });
-
-  std::map<Stack, Holder> grouped;
-  for (const auto& [origin, part] : byOrigin) {
-    Stack stack = symbols.stackOf(definitions, origin);
-    Holder& holder = grouped[groupingOf(stack)];
-    holder.bytes += part.bytes;
-    holder.count += part.count;
-    if (holder.stack.empty()) holder.stack = std::move(stack);
+  // A driver's pool is recorded by whichever call last changed its size.
+  for (const format::BlockBegin& pool : driverPools) {
+    if (tensorsAreInDriverPool) {
+      pooled += pool.bytes;
+    } else {
+      held_.direct.push_back(pool);
+    }
   }
-  for (auto& [stack, holder] : grouped) facts.holders.push_back(std::move(holder));
-  std::ranges::stable_sort(facts.holders, std::greater{}, &Holder::bytes);
+
+  const auto siblings = replay.siblingsOn(moment);
+  memory_.device = moment.device;
+  memory_.total = known(request_.sample.totalBytes);
+  if (!memory_.total) memory_.total = totalBytesOf(definitions_, moment.device);
+  memory_.siblingProcesses = std::accumulate(siblings.begin(), siblings.end(), uint64_t{0});
+  memory_.processCount = 1 + siblings.size();
+  memory_.free = known(request_.sample.freeBytes);
+  if (seesTensors) {
+    pooled = std::max(pooled, usage.tensorBytes);
+    memory_.tensors = usage.tensorBytes;
+    memory_.cached = pooled - usage.tensorBytes;
+  }
+  memory_.direct = usage.deviceBytes - std::min(pooled, usage.deviceBytes);
 
   // Another process may have freed memory between our last record of it and the driver's answer.
-  if (memory.total && memory.jobBytes() <= *memory.total) {
-    const uint64_t rest = *memory.total - memory.jobBytes();
-    if (memory.free) memory.free = std::min(*memory.free, rest);
-    memory.unexplained = rest - memory.free.value_or(0);
+  if (memory_.total && memory_.jobBytes() <= *memory_.total) {
+    const uint64_t rest = *memory_.total - memory_.jobBytes();
+    if (memory_.free) memory_.free = std::min(*memory_.free, rest);
+    memory_.unexplained = rest - memory_.free.value_or(0);
   }
-  facts.memory = memory;
+}
+
+void Snapshot::finish(const MemoryReplay& replay, Symbols& symbols, Facts& facts) {
+  if (!isTaken_) take(replay);
+  facts.memory = memory_;
+  addHolders(held_, definitions_, roles_, symbols, facts);
+  if (memory_.tensors) facts.position = {steps_.step(), steps_.phase()};
+  if (const PythonFrame* module = request_.failed ? roles_.moduleOf(*request_.failed) : nullptr) {
+    facts.place = {held_.pathOf(module), module->moduleClass, definitions_.nodeName(request_.failed->node)};
+  } else if (request_.failed) {
+    facts.place.node = definitions_.nodeName(request_.failed->node);
+  }
 }
 
 }  // namespace cuwhy

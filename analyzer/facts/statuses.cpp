@@ -64,9 +64,4 @@ Bytes requestedBytes(const RecordedCall& call) {
   return std::nullopt;
 }
 
-const RecordedCall* Failure::refusal() const {
-  if (isOutOfMemory(call)) return &call;
-  return inner && isOutOfMemory(*inner) ? &*inner : nullptr;
-}
-
 }  // namespace cuwhy

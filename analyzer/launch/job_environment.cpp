@@ -52,6 +52,8 @@ Variables simulatorVariables() {
   const std::string audit = installed("cuwhy-simulator/libcuwhy-audit.so");
   return {{"LD_AUDIT", before(audit, "LD_AUDIT")},
           {sim::kLibrariesVariable, fs::path(audit).parent_path()},
+          // Triton looks for the driver's file by itself, to link against it.
+          {"TRITON_LIBCUDA_PATH", fs::path(audit).parent_path()},
           // Under LD_AUDIT, every library's static thread-local data must fit in this reserve.
           {"GLIBC_TUNABLES", before("glibc.rtld.optional_static_tls=16384", "GLIBC_TUNABLES")}};
 }

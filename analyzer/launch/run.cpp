@@ -13,7 +13,7 @@
 #include "launch/write_guard.h"
 #include "read/dump.h"
 #include "read/input_error.h"
-#include "read/secrets.h"
+#include "common/secrets.h"
 #include "report/diagnostics.h"
 #include "simulator/variables.h"
 

@@ -48,7 +48,7 @@ std::optional<int> statusNamed(std::string_view name) {
 }
 
 std::string statusName(format::Api api, int status) {
-  const char* type = api == format::Api::Driver    ? "CUresult"
+  const char* type = api == format::Api::Driver || api == format::Api::Framework    ? "CUresult"
                      : api == format::Api::Runtime ? "cudaError"
                                                    : "cublasStatus_t";
   const char* name = constantName(type, status);

@@ -1,5 +1,8 @@
 #include "read/definitions.h"
 
+#include "format/dtypes.h"
+#include "read/debug_info.h"
+
 namespace cuwhy {
 namespace {
 
@@ -9,6 +12,23 @@ using format::splitTexts;
 std::pair<std::string, std::string> splitAt(const std::string& text, char separator) {
   const size_t position = text.find(separator);
   return {text.substr(0, position), position == std::string::npos ? "" : text.substr(position + 1)};
+}
+
+TensorShape readShape(const format::RecordView& record) {
+  const auto fixed = record.as<format::Shape>();
+  const format::Dtype* dtype = format::findDtype(fixed.dtype);
+  TensorShape shape{{}, dtype != nullptr ? dtype->name : ""};
+  for (auto tail = record.tailAfter<format::Shape>(); tail.size() >= 8 && shape.sizes.size() < fixed.rank; tail.remove_prefix(8)) {
+    shape.sizes.push_back(format::load<int64_t>(tail));
+  }
+  return shape;
+}
+
+// As PyTorch prints it, without namespaces; CppNode<Mine> is Mine.
+std::string nodeClass(const std::string& mangled) {
+  std::string name = demangle("_Z" + mangled);
+  name.erase(name.find_last_not_of("> ") + 1);
+  return name.substr(name.find_last_of(":<") + 1);
 }
 
 }  // namespace
@@ -51,8 +71,58 @@ void Definitions::add(const format::RecordView& record) {
       addNativeStack(record);
       break;
     default:
-      break;
+      addFrameworkDefinition(record);
   }
+}
+
+void Definitions::addFrameworkDefinition(const format::RecordView& record) {
+  const RecordType type = record.header.type;
+  if (type == RecordType::Text) {
+    textsById[record.as<format::Text>().id] = splitTexts(record.tailAfter<format::Text>(), 1)[0];
+  } else if (type == RecordType::PythonFrame) {
+    const auto frame = record.as<format::PythonFrame>();
+    // A caller is always defined first, which also rules out a loop in a damaged dump.
+    pythonFrames.try_emplace(frame.id, PythonFrame{textsById[frame.file], std::max(frame.line, 0), textsById[frame.function], frame.module,
+                                                   textsById[frame.moduleClass], frame.caller < frame.id ? frame.caller : 0});
+  } else if (type == RecordType::Shape) {
+    shapes[record.as<format::Shape>().id] = readShape(record);
+  } else if (type == RecordType::AutogradNode) {
+    nodes[record.as<format::AutogradNode>().id] = nodeClass(splitTexts(record.tailAfter<format::AutogradNode>(), 1)[0]);
+  } else if (type == RecordType::LayerOff) {
+    const auto parts = splitTexts(record.tailAfter<format::LayerOff>(), 2);
+    layersOff[parts[0]] = parts[1];
+  } else if (type == RecordType::Exception) {
+    const auto parts = splitTexts(record.tailAfter<format::Exception>(), 3);
+    exception = {parts[0], parts[1], parts[2]};
+    for (size_t i = 3; i + 2 < parts.size(); i += 3) {
+      exception->frames.push_back({parts[i], static_cast<int>(std::strtol(parts[i + 1].c_str(), nullptr, 10)), parts[i + 2]});
+    }
+  }
+}
+
+std::vector<const PythonFrame*> Definitions::pythonStack(uint32_t id) const {
+  std::vector<const PythonFrame*> stack;
+  for (auto found = pythonFrames.find(id); id != 0 && found != pythonFrames.end(); found = pythonFrames.find(id)) {
+    stack.push_back(&found->second);
+    id = found->second.caller;
+  }
+  return stack;
+}
+
+std::optional<TensorShape> Definitions::shape(uint64_t id) const {
+  const auto found = shapes.find(id);
+  return found != shapes.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::string Definitions::nodeName(uint32_t id) const {
+  const auto found = nodes.find(id);
+  return found != nodes.end() ? found->second : "";
+}
+
+std::string TensorShape::text() const {
+  std::string list;
+  for (const int64_t size : sizes) list += (list.empty() ? "" : ", ") + std::to_string(size);
+  return dtype + "[" + list + "]";
 }
 
 void Definitions::addModule(const format::RecordView& record) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -52,9 +53,39 @@ struct CallDefinition {
   std::vector<Parameter> parameters;
 };
 
+struct PythonFrame {
+  std::string file;
+  int line = 0;
+  std::string function;
+  uint64_t module = 0;  // the address of the torch.nn.Module that it calls, if it does
+  std::string moduleClass;
+  uint32_t caller = 0;
+};
+
+struct TensorShape {
+  std::vector<int64_t> sizes;
+  std::string dtype;  // empty if unknown
+
+  // "float32[32, 512]"
+  std::string text() const;
+  auto operator<=>(const TensorShape&) const = default;
+};
+
+struct RecordedException {
+  std::string type;
+  std::string message;
+  std::string causes;  // a line for each exception that led to it
+  std::vector<PythonFrame> frames;
+};
+
 struct Definitions {
   // Ignores every other record.
   void add(const format::RecordView& record);
+
+  // Innermost first.
+  std::vector<const PythonFrame*> pythonStack(uint32_t id) const;
+  std::optional<TensorShape> shape(uint64_t id) const;
+  std::string nodeName(uint32_t id) const;
 
   std::string program;
   std::map<std::string, std::string> environment;
@@ -65,7 +96,15 @@ struct Definitions {
   std::unordered_map<uint32_t, CallDefinition> calls;
   std::unordered_map<uint32_t, std::vector<CodeAddress>> nativeStacks;
 
+  std::unordered_map<uint32_t, std::string> textsById;
+  std::unordered_map<uint32_t, PythonFrame> pythonFrames;
+  std::unordered_map<uint64_t, TensorShape> shapes;
+  std::unordered_map<uint32_t, std::string> nodes;
+  std::map<std::string, std::string> layersOff;  // with why
+  std::optional<RecordedException> exception;
+
  private:
+  void addFrameworkDefinition(const format::RecordView& record);
   void addModule(const format::RecordView& record);
   void addNativeStack(const format::RecordView& record);
 };

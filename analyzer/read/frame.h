@@ -13,6 +13,8 @@ struct Frame {
   std::string object;  // the program or library, for a native frame
   std::string source;  // the text of that line, for the user's own code
   bool isUsers = false;
+  bool isPython = false;
+  bool isAutogradNode = false;  // the frames after it are those of the forward pass
 
   auto operator<=>(const Frame&) const = default;
 };

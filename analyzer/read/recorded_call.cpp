@@ -33,6 +33,17 @@ std::optional<int64_t> RecordedCall::integer(std::string_view argumentName) cons
   return static_cast<int64_t>(*argument->word);
 }
 
+RecordedCall decodeTensor(const format::BlockBegin& block, const Definitions& definitions) {
+  return {.name = "tensorAlloc",
+          .api = format::Api::Framework,
+          .time = block.header.time,
+          .thread = block.header.thread,
+          .device = block.device,
+          .origin = block.origin,
+          .arguments = {{"ptr", "pointer", block.name}, {"size", "unsigned", block.bytes}},
+          .shape = definitions.shape(block.shape)};
+}
+
 RecordedCall decodeCall(const format::RecordView& record, const Definitions& definitions) {
   static const CallDefinition kLost{"(unknown call)"};
   const auto fixed = record.as<format::Call>();
@@ -44,6 +55,10 @@ RecordedCall decodeCall(const format::RecordView& record, const Definitions& def
   auto tail = record.tailAfter<format::Call>();
   for (size_t i = 0; i < fixed.argumentCount && tail.size() >= 8; ++i, tail.remove_prefix(8)) {
     if (i >= std::min(definition.parameters.size(), format::kMaxArguments)) continue;
+    if (definition.parameters[i].type == "shape") {
+      call.shape = definitions.shape(format::load<uint64_t>(tail));
+      continue;
+    }
     const bool isKnown = (fixed.unknownArguments >> i & 1) == 0;
     call.arguments.push_back(
         {definition.parameters[i].name, definition.parameters[i].type,

@@ -29,6 +29,8 @@ struct RecordedCall {
   format::Origin origin;
   std::vector<Argument> arguments;
 
+  std::optional<TensorShape> shape;  // for tensorAlloc and tensorFree
+
   // Only for a failure.
   format::FailureDetail detail;
   std::string driverLog;
@@ -39,6 +41,9 @@ struct RecordedCall {
   const Argument* find(std::string_view argumentName) const;
   std::optional<int64_t> integer(std::string_view argumentName) const;
 };
+
+// A tensor's block as the call tensorAlloc.
+RecordedCall decodeTensor(const format::BlockBegin& block, const Definitions& definitions);
 
 RecordedCall decodeCall(const format::RecordView& record, const Definitions& definitions);
 

@@ -7,7 +7,7 @@
 #include "read/debug_info.h"
 #include "read/json.h"
 #include "read/ownership.h"
-#include "read/secrets.h"
+#include "common/secrets.h"
 
 namespace cuwhy {
 namespace {
@@ -69,6 +69,7 @@ bool Symbols::save(const std::string& path) const {
 }
 
 void Symbols::learn(const Definitions& definitions) {
+  for (const auto& [id, frame] : definitions.pythonFrames) frameOf(frame);
   std::map<const Module*, std::set<uint64_t>> wanted;
   for (const auto& [id, stack] : definitions.nativeStacks) {
     for (const auto& [module, offset] : stack) {
@@ -89,7 +90,27 @@ void Symbols::learn(const Definitions& definitions) {
 }
 
 Stack Symbols::stackOf(const Definitions& definitions, const format::Origin& origin) {
-  return nativeStack(definitions, origin.nativeStack);
+  Stack stack = nativeStack(definitions, origin.nativeStack);
+  if (origin.pythonStack != 0) {
+    // The Python frames say what the interpreter's own would only hint at.
+    const auto isInterpreter = [](const Frame& frame) {
+      return baseName(frame.object).starts_with("python") || baseName(frame.object).starts_with("libpython");
+    };
+    stack.erase(std::ranges::find_if(stack, isInterpreter), stack.end());
+  }
+  for (const PythonFrame* frame : definitions.pythonStack(origin.pythonStack)) stack.push_back(frameOf(*frame));
+  if (origin.node != 0) stack.push_back({.function = definitions.nodeName(origin.node), .isAutogradNode = true});
+  for (const PythonFrame* frame : definitions.pythonStack(origin.forwardStack)) stack.push_back(frameOf(*frame));
+  return stack;
+}
+
+Frame Symbols::frameOf(const PythonFrame& frame) {
+  return {.function = frame.function,
+          .file = frame.file,
+          .line = frame.line,
+          .source = isPlumbing(frame.file) ? "" : sourceLine(frame.file, frame.line),
+          .isUsers = isUsersPythonFile(frame.file),
+          .isPython = true};
 }
 
 Stack Symbols::nativeStack(const Definitions& definitions, uint32_t id) {

@@ -20,6 +20,8 @@ class Symbols {
 
   Stack stackOf(const Definitions& definitions, const format::Origin& origin);
 
+  Frame frameOf(const PythonFrame& frame);
+
   // False with errno set.
   bool save(const std::string& path) const;
 

@@ -39,7 +39,7 @@ class CallLog {
         gaps.push_back(fmt::format("Of the middle of process {}'s run, only failures were kept.",
                                    process.header().file.pid));
       }
-      auto call = select(item->event, process);
+      auto call = select(*item);
       if (!call) continue;
       newest.push_back({item->process, std::move(*call)});
       if (newest.size() <= options_.last.value_or(0)) continue;
@@ -55,21 +55,45 @@ class CallLog {
   }
 
  private:
-  std::optional<RecordedCall> select(const Event& event, const ProcessReader& process) const {
+  // A free has the size, shape and stack of its allocation.
+  std::optional<RecordedCall> decodeTensorEvent(const RunReader::Item& item) {
+    const format::RecordView& record = item.event.record;
+    const Definitions& definitions = run_.processes()[item.process].definitions();
+    if (record.header.type == format::RecordType::BlockBegin) {
+      const auto block = record.as<format::BlockBegin>();
+      if (block.kind != format::BlockKind::Tensor) return std::nullopt;
+      tensors_[{item.process, block.name}] = block;
+      return item.event.source == Event::Source::Stream ? std::optional(decodeTensor(block, definitions)) : std::nullopt;
+    }
+    const auto end = record.as<format::BlockEnd>();
+    if (record.header.type != format::RecordType::BlockEnd || end.space != format::Space::Tensor) return std::nullopt;
+    auto tensor = tensors_.extract({item.process, end.name});
+    if (!tensor) return std::nullopt;
+    tensor.mapped().header = end.header;
+    RecordedCall call = decodeTensor(tensor.mapped(), definitions);
+    call.name = "tensorFree";
+    return call;
+  }
+
+  std::optional<RecordedCall> select(const RunReader::Item& item) {
+    const ProcessReader& process = run_.processes()[item.process];
+    const format::RecordView& record = item.event.record;
+    const bool isCall = record.header.type == format::RecordType::Call;
     const auto pid = static_cast<int>(process.header().file.pid);
-    if (event.record.header.type != format::RecordType::Call ||
-        (!options_.pids.empty() && std::ranges::count(options_.pids, pid) == 0) ||
-        (options_.onlyFailures && event.record.as<format::Call>().status == 0)) {
+    if ((!options_.pids.empty() && std::ranges::count(options_.pids, pid) == 0) ||
+        (options_.onlyFailures && (!isCall || record.as<format::Call>().status == 0))) {
       return std::nullopt;
     }
-    RecordedCall call = decodeCall(event.record, process.definitions());
+    auto decoded = isCall ? decodeCall(record, process.definitions()) : decodeTensorEvent(item);
+    if (!decoded) return std::nullopt;
+    const RecordedCall& call = *decoded;
     const auto matches = [&](const std::string& pattern) {
       return fnmatch(pattern.c_str(), call.name.c_str(), FNM_CASEFOLD) == 0 ||
              strcasecmp(pattern.c_str(), (call.name + "_v2").c_str()) == 0;
     };
     if (!options_.calls.empty() && std::ranges::none_of(options_.calls, matches))
       return std::nullopt;
-    return call;
+    return decoded;
   }
 
   const Stack& stackOf(const Entry& entry) {
@@ -99,6 +123,7 @@ class CallLog {
               {"depth", call.depth},
               {"host", process.host},
               {"simulated", isSimulated_}};
+    if (call.api == format::Api::Framework) json["args"].update(shapeJson(call.shape));
     if (call.status != 0) {
       json["last_kernels"] = call.lastKernels;
       json["driver_log"] = textOrNull(call.driverLog);
@@ -113,6 +138,7 @@ class CallLog {
       if (argument.word)
         arguments += (arguments.empty() ? "" : ", ") + argument.name + "=" + argument.text();
     }
+    if (call.shape) arguments += ", " + call.shape->text();
     const uint64_t start = std::min(call.time, run_.processes().front().header().file.startTime);
     std::string line =
         fmt::format("{:11.6f} {:>7} {}{}({}) = {}", static_cast<double>(call.time - start) / 1e9,
@@ -135,6 +161,7 @@ class CallLog {
   RunReader run_;
   Symbols symbols_;
   std::map<std::pair<size_t, format::Origin>, Stack> stacks_;
+  std::map<std::pair<size_t, uint64_t>, format::BlockBegin> tensors_;
   bool isSimulated_ = false;
   std::string directory_;
 };

@@ -12,6 +12,7 @@
 #include "causes/phrases.h"
 #include "common/file.h"
 #include "common/settings.h"
+#include "report/tensor_text.h"
 #include "report/text.h"
 
 namespace cuwhy {
@@ -19,8 +20,6 @@ namespace {
 
 constexpr size_t kMargin = 11;
 constexpr size_t kBarWidth = 30;
-
-using Lines = std::vector<std::string>;
 
 std::string dumpPath(const Facts& facts) { return shortPath(facts.folder, realPath(".")); }
 
@@ -34,7 +33,8 @@ class Page {
     failure();
     if (isFull_ || (facts_.failure && facts_.failure->refusal() != nullptr)) {
       memory();
-      holders();
+      section("Holders", describeHolders(facts_, isFull_ ? 12 : 4), false);
+      section("Layers", describeLayers(facts_, isFull_ ? 6 : 2), false);
     }
     section("Why", verdict_.evidence);
     fixes();
@@ -82,32 +82,27 @@ class Page {
              fmt::format(" ({}, {})\n", verdict_.cause, nameOf(verdict_.confidence));
   }
 
-  void addStack(const Stack& stack, Lines& lines) const {
-    const Frame* lead = leadingFrame(stack);
-    if (lead == nullptr) return;
-    lines.push_back(describeFrame(*lead, facts_.directory));
-    if (!lead->source.empty()) lines.push_back("    " + lead->source);
-    size_t left = isFull_ ? 12 : 3;
-    for (const Frame* frame = lead + 1; frame != stack.data() + stack.size() && left != 0;
-         ++frame) {
-      if (lead->isUsers ? !frame->isUsers : frame->function.empty()) continue;
-      lines.push_back("from " + describeFrame(*frame, facts_.directory));
-      --left;
-    }
-  }
-
   void failure() {
-    if (!facts_.failure) return;
+    const size_t callers = isFull_ ? 12 : 2;
+    if (!facts_.failure) {
+      const Exception* exception = facts_.exception();
+      if (exception != nullptr) section("Raised", describeStack(exception->stack, facts_, callers));
+      return;
+    }
     const Failure& failure = *facts_.failure;
     const ProcessFacts& process = facts_.processes[failure.process];
     Lines lines{fmt::format("{}{}  {}", failure.call.name,
                             failure.requested ? " of " + formatSize(*failure.requested) : "",
                             failure.call.statusName())};
+    if (failure.isTensorRefusal && failure.requested) {
+      lines.back() = formatSize(*failure.requested) + (failure.tensor ? "  " + failure.tensor->text() : "");
+    }
+    if (const std::string position = describePosition(facts_); !position.empty()) lines.back() += "  " + position;
     if (facts_.processes.size() > 1) {
       lines.back() += fmt::format("  (process {}{})", process.pid,
                                   process.rank ? fmt::format(", rank {}", *process.rank) : "");
     }
-    addStack(failure.stack, lines);
+    std::ranges::copy(describeStack(failure.stack, facts_, callers), std::back_inserter(lines));
     section("Failed", lines);
     if (verdict_.cause != "unknown") return;
 
@@ -152,8 +147,8 @@ class Page {
       if (bytes.value_or(0) != 0)
         lines.push_back(fmt::format("{:>8}  {}", formatSize(*bytes), what));
     };
-    if (memory.total) row(memory.total, bar(memory) + (facts_.failure ? "" : "  at the peak"));
-    row(memory.tensors, "tensors");
+    if (memory.total) row(memory.total, bar(memory) + (facts_.failure || !facts_.place.node.empty() ? "" : "  at the peak"));
+    row(memory.tensors, "tensors: " + describeCategories(facts_));
     row(memory.cached, "cached by PyTorch, unused");
     row(memory.direct,
         memory.tensors ? "allocated outside PyTorch's pool" : "allocated by this process");
@@ -165,40 +160,6 @@ class Page {
                                 : "the rest: free, the CUDA context, and any other process");
     row(memory.free, "free");
     section(fmt::format("GPU {}", memory.device), lines);
-  }
-
-  void holders() {
-    Lines lines;
-    const size_t shown = std::min<size_t>(facts_.holders.size(), isFull_ ? 10 : 4);
-    for (size_t i = 0; i < shown; ++i) {
-      const Holder& holder = facts_.holders[i];
-      lines.push_back(fmt::format("{:>8}  {:<10} {}", formatSize(holder.bytes),
-                                  countOf(holder.count, "block"), placeOf(holder.stack)));
-    }
-    uint64_t rest = 0;
-    for (size_t i = shown; i < facts_.holders.size(); ++i) rest += facts_.holders[i].bytes;
-    if (rest != 0)
-      lines.push_back(fmt::format("{:>8}  in {}", formatSize(rest),
-                                  countOf(facts_.holders.size() - shown, "other place")));
-    section("Holders", lines, false);
-  }
-
-  // A program's own allocation wrapper leads every stack, so its caller is shown too.
-  std::string placeOf(const Stack& stack) const {
-    const Frame* lead = leadingFrame(stack);
-    if (lead == nullptr) return "(no stack)";
-    const Frame* end = stack.data() + stack.size();
-    const Frame* caller =
-        std::find_if(lead + 1, end, [](const Frame& frame) { return frame.isUsers; });
-    const auto sharesLead = [&](const Holder& other) {
-      const Frame* otherLead = leadingFrame(other.stack);
-      return otherLead != nullptr && *otherLead == *lead;
-    };
-    if (caller != end && std::ranges::count_if(facts_.holders, sharesLead) > 1) {
-      return describeFrame(*caller, facts_.directory) + ", through " +
-             shortFunction(lead->function);
-    }
-    return describeFrame(*lead, facts_.directory);
   }
 
   void fixes() {

@@ -86,6 +86,7 @@ std::string shortPath(const std::string& path, const std::string& directory) {
 
 const Frame* leadingFrame(const Stack& stack) {
   auto found = std::ranges::find_if(stack, &Frame::isUsers);
+  if (const Frame* model = modelFrame(stack); found == stack.end() && model != nullptr) return model;
   if (found == stack.end()) {
     found = std::ranges::find_if(stack, [](const Frame& frame) {
       return !frame.function.empty() && !isNvidiaLibrary({.path = frame.object});
@@ -97,6 +98,7 @@ const Frame* leadingFrame(const Stack& stack) {
 
 std::string describeFrame(const Frame& frame, const std::string& directory) {
   const std::string function = shortFunction(frame.function);
+  if (frame.isAutogradNode) return frame.function;
   if (frame.file.empty()) {
     return fmt::format("{} in {}", function.empty() ? "(no symbol)" : function,
                        frame.object.empty() ? "generated code" : baseName(frame.object));

@@ -49,24 +49,17 @@ void skipDriverLog(const void* anchor) {
   }
 }
 
-bool mayBeOutOfMemory(format::Api api, int status) {
-  if (api == format::Api::Driver) return status == CUDA_ERROR_OUT_OF_MEMORY;
-  if (api == format::Api::Runtime) return status == cudaErrorMemoryAllocation;
-  return status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED;
-}
-
 // The question can take milliseconds, and some jobs fail on purpose in a loop. It gets a tenth of
 // a second, and then a fiftieth of the process's time.
-void readFreeMemory(HookedCall& call, format::FailureDetail& detail) {
+void readFreeMemory(const void* anchor, int device, format::FailureDetail& detail) {
   auto& questions = processState<Questions>();
   const auto before = Clock::now();
   const auto allowed = std::chrono::milliseconds(100) + (before - questions.start) / 50;
-  const int device = currentDevice(call.real());
-  if (Clock::duration(questions.ticksSpent) > allowed || device != call.device()) return;
+  if (Clock::duration(questions.ticksSpent) > allowed || device != currentDevice(anchor)) return;
 
   size_t free = 0;
   size_t total = 0;
-  if (DRIVER_CALL(call.real(), cuMemGetInfo, _v2, 3020)(&free, &total) == CUDA_SUCCESS) {
+  if (DRIVER_CALL(anchor, cuMemGetInfo, _v2, 3020)(&free, &total) == CUDA_SUCCESS) {
     detail.freeBytes = free;
     detail.totalBytes = total;
   }
@@ -75,17 +68,17 @@ void readFreeMemory(HookedCall& call, format::FailureDetail& detail) {
 
 }  // namespace
 
-std::string describeFailure(HookedCall& call, int status, const void* failedKernel) {
-  format::FailureDetail detail{.launches = std::atomic_ref(call.log().header().launches).load()};
-  std::string texts = format::joinTexts({readDriverLog(call.real())});
+std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory, const void* failedKernel) {
+  format::FailureDetail detail{.launches = std::atomic_ref(log.header().launches).load()};
+  std::string texts = format::joinTexts({readDriverLog(anchor)});
   {
-    const RelaxedCapture relaxed(call.real());
-    if (mayBeOutOfMemory(call.hook().api, status)) readFreeMemory(call, detail);
-    for (const auto& name : lastKernelNames(call.real(), failedKernel)) {
+    const RelaxedCapture relaxed(anchor);
+    if (wantsFreeMemory) readFreeMemory(anchor, device, detail);
+    for (const auto& name : lastKernelNames(anchor, failedKernel)) {
       format::appendText(texts, name);
     }
   }
-  skipDriverLog(call.real());
+  skipDriverLog(anchor);
   return std::string(format::bytesOf(detail)) + texts;
 }
 

@@ -3,11 +3,11 @@
 
 #include <string>
 
-#include "cuda/hooked_call.h"
+#include "record/log.h"
 
 namespace cuwhy {
 
-// A format::FailureDetail and its texts.
-std::string describeFailure(HookedCall& call, int status, const void* failedKernel);
+// A format::FailureDetail and its texts. `anchor` picks the driver, and may be null.
+std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory, const void* failedKernel);
 
 }  // namespace cuwhy

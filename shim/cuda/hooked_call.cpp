@@ -8,7 +8,9 @@
 #include "cuda/inventory.h"
 #include "cuda/nvidia.h"
 #include "cuda/pools.h"
+#include "python/agent.h"
 #include "record/native_stack.h"
+#include "record/origin.h"
 
 namespace cuwhy {
 namespace {
@@ -23,6 +25,12 @@ struct Definitions {
 std::string_view firstName(const char* names) {
   if (*names == '*') ++names;
   return {names, std::strcspn(names, " ")};
+}
+
+bool mayBeOutOfMemory(Api api, int status) {
+  if (api == Api::Driver) return status == CUDA_ERROR_OUT_OF_MEMORY;
+  if (api == Api::Runtime) return status == cudaErrorMemoryAllocation;
+  return status == CUBLAS_STATUS_ALLOC_FAILED || status == CUBLAS_STATUS_NOT_INITIALIZED;
 }
 
 const char* skipName(const char* names) {
@@ -40,7 +48,10 @@ HookedCall::HookedCall(const Route& route, const void* caller)
       failuresBefore_(cuwhyThread.failures),
       nextParameter_(route.hook.parameters) {
   // The runtime is only a way to the driver: a call that it makes counts as the job's own.
-  if (hook().api == Api::Runtime) return;
+  if (hook().api == Api::Runtime) {
+    if (const Log* open = Process::current().logIfOpen()) enteredAfter_ = open->lastTime();
+    return;
+  }
   ++cuwhyThread.depth;
   ownWork([&] {
     log_ = Process::current().log();
@@ -89,10 +100,13 @@ void HookedCall::finish() {
   std::string withDetail;
   if (!succeeded()) {
     ++cuwhyThread.failures;
-    withDetail = std::string(tail) + describeFailure(*this, status_, failedKernel_);
+    cuwhyThread.wasOutOfMemory = mayBeOutOfMemory(hook().api, status_);
+    withDetail = std::string(tail) + describeFailure(*log_, real(), device(), cuwhyThread.wasOutOfMemory, failedKernel_);
     tail = withDetail;
     measurePools(*this);
     recordModules(*log_);
+    // PyTorch may yet free its cache and succeed.
+    if (cuwhyThread.tensorRequest == nullptr) askForNames();
   }
   const int outerCalls = cuwhyThread.depth - (hook().api == Api::Runtime ? 0 : 1);
   log_->append(format::Call{.origin = origin(),
@@ -141,7 +155,9 @@ void HookedCall::endContext(uint64_t context) {
 }
 
 const format::Origin& HookedCall::origin() {
-  if (!origin_) origin_ = format::Origin{.nativeStack = recordNativeStack(*log_)};
+  // GEMMs are frequent, and in Python their native frames say little.
+  const bool isRoutine = succeeded() && (hook().api == Api::Cublas || hook().api == Api::CublasLt);
+  if (!origin_) origin_ = recordOrigin(*log_, !isRoutine);
   return *origin_;
 }
 

@@ -11,6 +11,7 @@
 #include "cuda/pools.h"
 #include "cuda/proc_address.h"
 #include "cuda/virtual_memory.h"
+#include "pytorch/tensors.h"
 
 // CUDA 12's name for what 11 and 13 call cudaGetDeviceProperties.
 extern "C" decltype(cudaGetDeviceProperties) cudaGetDeviceProperties_v2;
@@ -37,8 +38,8 @@ constexpr size_t countNames(std::string_view names) {
 #define STREAMED(name, suffix, perThread, since, when, body, parameters)                   \
   HOOK(#name #suffix, #name, Driver, when, since, parameters, PFN_##name##_v##since, body) \
   HOOK(#name #suffix #perThread, #name, Driver, when, 0, parameters, PFN_##name##_v##since, body)
-#define RUNTIME(name, suffix, parameters) \
-  HOOK(#name #suffix, #name, Runtime, OnFailure, 0, parameters, decltype(&name##suffix), noBody)
+#define RUNTIME(name, suffix, body, parameters) \
+  HOOK(#name #suffix, #name, Runtime, OnFailure, 0, parameters, decltype(&name##suffix), body)
 #define CUBLAS(name, suffix, body, parameters) \
   HOOK(#name #suffix, #name, Cublas, Always, 0, parameters, decltype(&name##suffix), body)
 #define GEMM(name, suffix, body, parameters)                                                 \

@@ -25,12 +25,20 @@ enum class RecordType : uint16_t {
   Device = 4,
   CallDefinition = 5,
   NativeStack = 6,
+  Text = 7,
+  PythonFrame = 8,
+  Shape = 9,
+  AutogradNode = 10,
+  LayerOff = 11,
+  Exception = 12,
   // Events.
   Call = 64,
   BlockBegin = 65,
   BlockEnd = 66,
   ContextEnd = 67,
   Outline = 68,
+  Name = 69,
+  BackwardError = 70,
 };
 
 constexpr bool isDefinition(RecordType type) {
@@ -71,7 +79,7 @@ struct Device {
   int16_t minor = 0;
 };
 
-enum class Api : uint8_t { Driver, Runtime, Cublas, CublasLt };
+enum class Api : uint8_t { Driver, Runtime, Cublas, CublasLt, Framework };
 
 // Tail: the call's documented name, then "name:type" for each argument.
 struct CallDefinition {
@@ -88,10 +96,61 @@ struct NativeStack {
   uint32_t unused = 0;
 };
 
-// Where in the job something happened. Each field is a definition's id, or 0 for none.
+// Tail: the text.
+struct Text {
+  RecordHeader header{RecordType::Text};
+  uint32_t id = 0;
+  uint32_t unused = 0;
+};
+
+// A Python stack is known by the id of its innermost frame.
+struct PythonFrame {
+  RecordHeader header{RecordType::PythonFrame};
+  uint64_t module = 0;  // the address of the torch.nn.Module that this frame calls, if it does
+  uint32_t id = 0;
+  uint32_t caller = 0;
+  uint32_t file = 0;  // these three are Text ids
+  uint32_t function = 0;
+  uint32_t moduleClass = 0;
+  int32_t line = 0;
+};
+
+constexpr int32_t kUnknownDtype = -1;
+
+// Tail: the sizes, one word each.
+struct Shape {
+  RecordHeader header{RecordType::Shape};
+  uint32_t id = 0;
+  int32_t dtype = kUnknownDtype;  // a c10::ScalarType
+  uint32_t rank = 0;
+  uint32_t unused = 0;
+};
+
+// Tail: the mangled name of its C++ class.
+struct AutogradNode {
+  RecordHeader header{RecordType::AutogradNode};
+  uint32_t id = 0;
+  uint32_t unused = 0;
+};
+
+// Tail: the layer's name, and why it turned off.
+struct LayerOff {
+  RecordHeader header{RecordType::LayerOff};
+};
+
+// The Python exception that ended the process. Tail: its type, its message, the types and messages
+// of those that led to it, then file, line and function for each frame, innermost first.
+struct Exception {
+  RecordHeader header{RecordType::Exception};
+};
+
+// Where in the job something happened. All but the last are ids of definitions, or 0 for none.
 struct Origin {
   uint32_t nativeStack = 0;
-  uint32_t unused[3] = {};
+  uint32_t pythonStack = 0;
+  uint32_t forwardStack = 0;  // in a backward pass: the Python stack that made the node
+  uint16_t node = 0;
+  uint16_t isWithoutGrad = 0;
 
   auto operator<=>(const Origin&) const = default;
 };
@@ -147,7 +206,7 @@ struct BlockBegin {
   Space space = Space::Address;
   BlockKind kind = BlockKind::Plain;
   int16_t device = kNoDevice;
-  uint32_t unused = 0;
+  uint32_t shape = 0;  // of a tensor
 };
 
 // Written once the free has succeeded. By then another thread may have been given the same name,
@@ -176,6 +235,24 @@ struct Outline {
   uint32_t unused = 0;
 };
 
+enum class NameKind : uint8_t { Module, Parameter, Gradient, Optimizer, Buffer };
+
+// What the interpreter called something, when it was asked after a failure. Tail: the name; then a
+// module's class, or a tensor's owner where there are several models or optimizers.
+struct Name {
+  RecordHeader header{RecordType::Name};
+  uint64_t address = 0;  // of the module, or within the tensor's block
+  NameKind kind = NameKind::Module;
+  uint8_t unused[7] = {};
+};
+
+// An exception left an autograd node.
+struct BackwardError {
+  RecordHeader header{RecordType::BackwardError};
+  Origin origin;
+};
+
+static_assert(sizeof(PythonFrame) == 48 && sizeof(Shape) == 32 && sizeof(Name) == 32);
 static_assert(sizeof(RecordHeader) == 16 && sizeof(Origin) == 16 && sizeof(Module) == 40);
 static_assert(sizeof(Device) == 32 && sizeof(CallDefinition) == 24 && sizeof(NativeStack) == 24);
 static_assert(sizeof(Call) == 56 && sizeof(FailureDetail) == 24 && sizeof(BlockBegin) == 64);

@@ -20,7 +20,7 @@ class ElfObject {
  public:
   ElfObject(uintptr_t bias, const Elf64_Dyn* dynamic);
 
-  // The function that a reference to `name` would bind to here. `version` may be null.
+  // What a reference to `name` would bind to here. `version` may be null.
   void* find(const char* name, const char* version = nullptr) const;
 
   // The same for every view of one object.

@@ -25,6 +25,12 @@ class Interner {
     return id;
   }
 
+  // For an id that another interner gave out.
+  void alias(uint64_t hash, uint32_t id) {
+    const std::scoped_lock lock(mutex_);
+    ids_.emplace(hash, id);
+  }
+
   // 0 if it has none yet.
   uint32_t find(uint64_t hash) {
     const std::scoped_lock lock(mutex_);

@@ -84,6 +84,11 @@ void Process::turnOff(const char* why) noexcept {
   if (*notesPath() != '\0') appendNote(notesPath(), kUnrecordedNote, why);
 }
 
+void Process::reportLayerOff(const char* layer, const std::string& why) {
+  warn(std::string("not recording ") + layer + ": " + why);
+  if (Log* open = log()) open->append(format::LayerOff{}, format::joinTexts({layer, why}));
+}
+
 size_t Process::assignIndex(std::atomic<int>& index) {
   static std::atomic<int> assigned = 0;
   int known = -1;

@@ -29,6 +29,12 @@ class Process {
     return ready != nullptr || off_.load(std::memory_order_relaxed) ? ready : openLog();
   }
 
+  // Null until the process has called CUDA.
+  Log* logIfOpen() const { return log_.load(std::memory_order_acquire); }
+
+  // Says, here and in the dump, that one layer has failed its check.
+  void reportLayerOff(const char* layer, const std::string& why);
+
   // Stops recording, and says why once.
   void turnOff(const char* why) noexcept;
 

@@ -12,8 +12,13 @@ struct ThreadState {
   const void* process;  // the process in which `id` was read; another after a fork
   const char* innermostCall;
   const void* asker;  // the object whose driver lookups the next two fields are about
+  struct TensorRequest* tensorRequest;  // the tensor that PyTorch is making
+  const struct RunningNode* runningNode;
+  struct ForwardLines* forwardLines;
+  uint64_t lastEmptyTensors[4];
   uint16_t newestAskedFor;
   bool askedForPrivateTables;
+  bool wasOutOfMemory;  // the last failure
   uint32_t failures;  // recorded so far
   uint16_t depth;
   uint16_t inFlightSlot;

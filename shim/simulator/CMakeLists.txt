@@ -96,3 +96,12 @@ foreach(major 11 12 13)
   target_link_options(sim_cublas${major} PRIVATE
     "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:sim_cublas_lt${major}>,--pop-state")
 endforeach()
+
+read_headers(stubs "${generated}/cudnn.s" HEADERS "cudnn/include/cudnn_*.h" OPTIONS --prefix cudnn
+  --kernel-only "cudnn(BatchNormalization(Forward|Backward).*|SpatialTf.*)")
+read_headers(enums "${generated}/cudnn/cudnn_enums.h" HEADERS cudnn/include/cudnn_graph.h
+             OPTIONS --types cudnnStatus_t)
+stand_in(sim_cudnn FILE libcudnn.so.9 SONAME libcudnn.so.9 VERSIONED EXPORTS "cudnn*"
+         SOURCES cudnn/cudnn.cpp cudnn.s cudnn/cudnn_enums.h)
+target_include_directories(sim_cudnn SYSTEM PRIVATE "${CUWHY_CACHE}/cudnn/include" "${generated}/cudnn")
+target_link_libraries(sim_cudnn PRIVATE sim_client13 cuda13_headers)

@@ -1,6 +1,10 @@
 // Given to the loader in LD_AUDIT: makes it load a stand-in wherever a job asks for one of NVIDIA's
 // libraries. A search path would lose to DT_RPATH, and preloading would make the stand-ins global.
+#include <fcntl.h>
 #include <link.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
 
 #include <array>
 #include <climits>
@@ -18,11 +22,11 @@ struct StandIn {
   bool hasMajors;
 };
 
-constexpr std::array<StandIn, 5> kStandIns{{{"cuda", "1", false},
+constexpr std::array<StandIn, 6> kStandIns{{{"cuda", "1", false},
                                             {"nvidia-ml", "1", false},
                                             {"cudart", "13", true},
                                             {"cublas", "13", true},
-                                            {"cublasLt", "13", true}}};
+                                            {"cublasLt", "13", true}, {"cudnn", "9", true}}};
 
 std::array<char, PATH_MAX> folder;
 std::array<char, 256> kept;
@@ -45,6 +49,17 @@ bool isKeptReal(const StandIn& standIn) {
   std::array<char, 32> entry{};
   std::snprintf(entry.data(), entry.size(), ";%s;", standIn.stem);
   return std::strstr(kept.data(), entry.data()) != nullptr;
+}
+
+// A renamed library is a second instance, and the loader aborts if it turns out to be a file that
+// is loaded already under another name.
+int copyOf(const char* path) {
+  const int original = open(path, O_RDONLY | O_CLOEXEC);
+  const int copy = memfd_create(std::strrchr(path, '/') + 1, MFD_CLOEXEC);
+  while (sendfile(copy, original, nullptr, 1 << 20) > 0) {
+  }
+  close(original);
+  return copy;
 }
 
 }  // namespace
@@ -75,6 +90,13 @@ char* la_objsearch(const char* name, uintptr_t* /*cookie*/, unsigned flag) {
     static std::array<char, PATH_MAX + 64> path;
     std::snprintf(path.data(), path.size(), "%s/lib%s.so.%ld", folder.data(), standIn.stem,
                   std::strtol(version, nullptr, 10));
+    // There is no stand-in for every major of cuDNN.
+    if (access(path.data(), R_OK) != 0) continue;
+    const bool isRenamed = std::strncmp(file + 3 + std::strlen(standIn.stem), ".so", 3) != 0;
+    if (isRenamed) {
+      const int copy = copyOf(path.data());
+      if (copy >= 0) std::snprintf(path.data(), path.size(), "/proc/self/fd/%d", copy);
+    }
     return path.data();
   }
   return const_cast<char*>(name);

@@ -36,10 +36,10 @@ def test_out_of_memory_inside_cublas_create_names_the_outer_call(cuwhy):
 def test_the_jobs_other_processes_count_while_they_live(cuwhy):
     cuwhy.job("""
         import subprocess
-        hold = 'from gpu import *; start().get("cuMemAlloc_v2", {} * MiB); print(flush=True); input()'
+        hold = 'from gpu import *; start().get("cuMemAlloc_v2", {} * MiB); input(1)'
         subprocess.run([sys.executable, '-c', hold.format(100)], input=b'\\n')
         other = subprocess.Popen([sys.executable, '-c', hold.format(600)], stdin=-1, stdout=-1)
-        other.stdout.readline()
+        other.stdout.read(1)
         try:
             start().get('cuMemAlloc_v2', 400 * MiB)
         finally:

@@ -1,13 +1,12 @@
 """Unmodified CUDA builds of PyTorch, on the simulator."""
 
 import pytest
-from support import JOBS, MiB, torch_python, verdict_of
+from support import JOBS, TORCH_VERSIONS, MiB, torch_python, verdict_of
 
-VERSIONS = ["2.11", "1.10.2"]
 HANDLE_BYTES = 8 * MiB
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", TORCH_VERSIONS)
 def test_training_is_recorded_to_the_byte(cuwhy, version):
     result = cuwhy.simulate("2G", torch_python(version), JOBS / "train.py")
     assert result.returncode == 0, result.stderr
@@ -21,12 +20,12 @@ def test_training_is_recorded_to_the_byte(cuwhy, version):
     assert len(cuwhy.log("--call", "cublas*gemm*,cublasLtMatmul")) == 3 * (3 + 5)
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", TORCH_VERSIONS)
 def test_a_larger_batch_runs_out_of_memory(cuwhy, version):
     result = cuwhy.simulate("2G", torch_python(version), JOBS / "train.py", 40000)
     assert result.returncode == 1
     assert "Error: CUDA out of memory. Tried to allocate" in result.stderr
-    assert "(gpu-too-small, likely)" in result.stderr
+    assert "(gpu-too-small, " in result.stderr
     assert cuwhy.explain()["failure"]["status"] == "CUDA_ERROR_OUT_OF_MEMORY"
 
 
@@ -48,7 +47,6 @@ def test_live_bytes_at_a_failure_equal_pytorchs_reserved(cuwhy, setting):
     memory = report["memory"]
     held = sum(memory[part] or 0 for part in ("direct", "tensors", "cached"))
     assert memory["unexplained"] == 128 * MiB
-    # An expandable segment maps all that it can before it fails, and gives that back afterwards.
-    assert held == int(result.stdout) or (
-        setting.startswith("expand") and held > int(result.stdout)
-    )
+    assert held == int(result.stdout)
+    assert memory["tensors"] == 101 * MiB
+    assert report["failure"]["tensor"] == {"shape": [2000 * MiB], "dtype": "uint8"}

@@ -1,4 +1,4 @@
-"""Questions that only a real GPU can settle. Usage: probes.py NAME CUDA_MAJOR; prints the answer."""
+"""Questions that only a real GPU can settle. Usage: probes.py NAME CUDA_MAJOR"""
 
 import ctypes
 import struct

@@ -1,4 +1,4 @@
-"""Prints the seconds that a training step of a small transformer takes: the fastest tenth's mean."""
+"""Prints the seconds for a small transformer's training step: the fastest tenth's mean."""
 
 import time
 

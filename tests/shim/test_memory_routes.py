@@ -93,7 +93,7 @@ start()""",
     ),
     "last-release": (
         0,
-        "cuda.get('cuMemAlloc_v2', 10 * MiB); cuda.call('cuDevicePrimaryCtxRelease_v2', 0); start()",
+        "cuda.get('cuMemAlloc_v2', MiB); cuda.call('cuDevicePrimaryCtxRelease_v2', 0); start()",
     ),
     "not-the-last-release": (
         10,

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "read/secrets.h"
+#include "common/secrets.h"
 
 namespace cuwhy {
 namespace {

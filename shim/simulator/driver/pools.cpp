@@ -1,4 +1,5 @@
 // Stream-ordered pools. One grows in steps, and gives back only at a synchronisation or a trim.
+// Real ones report reserved bytes in multiples of 32 MiB, and used bytes unrounded.
 #include <algorithm>
 
 #include "simulator/driver/state.h"
@@ -20,17 +21,16 @@ CUresult allocateFrom(CUmemoryPool pool, CUdeviceptr* address, uint64_t bytes, C
   if (bytes > UINT64_MAX / 2) return CUDA_ERROR_OUT_OF_MEMORY;
   if (isCapturing(stream)) pool = deviceAt(pool->device).graphPool;
 
-  const uint64_t rounded = roundUp(bytes, 512);
-  const uint64_t needed = std::max(pool->reserved, roundUp(pool->used + rounded, kStep));
+  const uint64_t needed = std::max(pool->reserved, roundUp(pool->used + bytes, kStep));
   if (!pool->isOnHost) RETURN_IF_FAILED(charge(pool->device, needed - pool->reserved));
   pool->reserved = needed;
   const CUdeviceptr reserved = reserveAddresses(bytes, pool->isOnHost);
   if (reserved == 0) return CUDA_ERROR_OUT_OF_MEMORY;
 
-  pool->used += rounded;
+  pool->used += bytes;
   pool->usedHigh = std::max(pool->usedHigh, pool->used);
   pool->reservedHigh = std::max(pool->reservedHigh, pool->reserved);
-  driver().blocks[reserved] = {Memory::Pooled, bytes, rounded, pool->device, nullptr, pool};
+  driver().blocks[reserved] = {Memory::Pooled, bytes, bytes, pool->device, nullptr, pool};
   return answer(address, reserved);
 }
 

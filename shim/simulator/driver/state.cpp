@@ -152,6 +152,14 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
                                            : cuGetErrorName(error, text);
 }
 
+// The callback is accepted and never called: entries can be read with cuLogsDumpToMemory.
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void* /*argument*/, CUlogsCallbackHandle* handle) {
+  answer(handle, reinterpret_cast<CUlogsCallbackHandle>(callback));
+  return callback != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuLogsUnregisterCallback(CUlogsCallbackHandle /*handle*/) { return CUDA_SUCCESS; }
+
 CUresult cuLogsCurrent(CUlogIterator* iterator, unsigned /*flags*/) {
   ENTER(Init);
   return answer(iterator, driver().logStart + driver().log.size());

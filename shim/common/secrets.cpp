@@ -1,4 +1,4 @@
-#include "read/secrets.h"
+#include "common/secrets.h"
 
 #include <algorithm>
 #include <array>

@@ -1,0 +1,70 @@
+#include "facts/exceptions.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+namespace cuwhy {
+namespace {
+
+bool mentions(const Exception& exception, std::initializer_list<const char*> phrases) {
+  const std::string text = exception.type + ": " + exception.message + "\n" + exception.causes;
+  return std::ranges::any_of(phrases, [&](const char* phrase) { return strcasestr(text.c_str(), phrase) != nullptr; });
+}
+
+bool isOutOfMemory(const Exception& exception) {
+  // With too little memory for any algorithm, cuDNN's error replaces the allocator's.
+  return mentions(exception, {"OutOfMemory", "out of memory", "valid cuDNN algorithm", "unable to find an engine"});
+}
+
+// Python's own errors, which no binding raises for a CUDA status.
+bool isPlainMistake(const Exception& exception) {
+  constexpr std::array kTypes{"AttributeError", "FileNotFoundError", "ImportError", "IndexError", "KeyError",
+                              "ModuleNotFoundError", "NameError", "TypeError", "ZeroDivisionError"};
+  return std::ranges::count(kTypes, exception.type) != 0 && exception.causes.empty() && !mentions(exception, {"cuda", "gpu"});
+}
+
+}  // namespace
+
+bool blamesGpu(const Exception& exception) {
+  return mentions(exception, {"CUDA error", "CUDA out of memory", "CUDA_ERROR", "cudaError", "_STATUS_", "cuDNN error",
+                              "cuFFT error", "NCCL error", "_cuda\" not implemented", "find an engine", "cuDNN algorithm"});
+}
+
+std::optional<Exception> describeException(const Definitions& definitions,
+                                           const std::optional<format::Origin>& lastBackwardError,
+                                           Symbols& symbols) {
+  if (!definitions.exception) return std::nullopt;
+  const RecordedException& recorded = *definitions.exception;
+  Exception exception{recorded.type, recorded.message, recorded.causes};
+  const bool cameFromBackward = std::ranges::any_of(recorded.frames, [](const PythonFrame& frame) {
+    return frame.file.ends_with("/torch/autograd/__init__.py");
+  });
+  if (cameFromBackward && lastBackwardError) {
+    exception.backwardOrigin = lastBackwardError;
+    exception.stack = symbols.stackOf(definitions, *lastBackwardError);
+  }
+  // A hook's or a custom function's own frames are the innermost, and lie below the engine's.
+  const auto engine = std::ranges::find_if(recorded.frames, [](const PythonFrame& frame) {
+    return frame.file.ends_with("/torch/autograd/graph.py") || frame.file.ends_with("/torch/autograd/__init__.py");
+  });
+  Stack inner;
+  for (auto frame = recorded.frames.begin(); frame != recorded.frames.end(); ++frame) {
+    (frame < engine ? inner : exception.stack).push_back(symbols.frameOf(*frame));
+  }
+  exception.stack.insert(exception.stack.begin(), inner.begin(), inner.end());
+  return exception;
+}
+
+void settleFailures(const Exception& exception, FailureTracker& failures) {
+  const FailureSite* decisive = failures.decisive();
+  if (decisive == nullptr) {
+    if (isOutOfMemory(exception)) failures.reopenLastTensorRefusal();
+    return;
+  }
+  // PyTorch raised that refusal as an exception, so we know what it would look like.
+  const bool isTensorRefusal = decisive->last.api == format::Api::Framework;
+  if (isTensorRefusal ? !isOutOfMemory(exception) : isPlainMistake(exception)) failures.surviveAll();
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,21 @@
+// What the exception that ended a Python process says about its failed calls.
+#pragma once
+
+#include "facts/facts.h"
+#include "facts/failure_tracker.h"
+#include "read/symbols.h"
+
+namespace cuwhy {
+
+// `lastBackwardError` is where an exception last left an autograd node.
+std::optional<Exception> describeException(const Definitions& definitions,
+                                           const std::optional<format::Origin>& lastBackwardError,
+                                           Symbols& symbols);
+
+// The job may have caught a failure and died of something else, or worked on while one unwound it.
+void settleFailures(const Exception& exception, FailureTracker& failures);
+
+// Whether its words, or those of the exceptions that led to it, are a CUDA library's error.
+bool blamesGpu(const Exception& exception);
+
+}  // namespace cuwhy

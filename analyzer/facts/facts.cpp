@@ -1,0 +1,31 @@
+#include "facts/facts.h"
+
+#include <algorithm>
+
+#include "facts/statuses.h"
+
+namespace cuwhy {
+
+std::string Exception::headline() const {
+  constexpr size_t kLongest = 160;
+  const std::string line = message.substr(0, message.find('\n'));
+  if (line.empty()) return type;
+  return type + ": " + (line.size() > kLongest ? line.substr(0, line.rfind(' ', kLongest)).substr(0, kLongest) + " ..." : line);
+}
+
+const RecordedCall* Failure::refusal() const {
+  if (isOutOfMemory(call)) return &call;
+  return inner && isOutOfMemory(*inner) ? &*inner : nullptr;
+}
+
+std::vector<std::pair<std::string, uint64_t>> Facts::tensorBytesByCategory() const {
+  std::map<std::string, uint64_t> sums;
+  for (const Holder& holder : holders) {
+    if (holder.isTensor) sums[holder.category] += holder.bytes;
+  }
+  std::vector<std::pair<std::string, uint64_t>> sorted(sums.begin(), sums.end());
+  std::ranges::stable_sort(sorted, std::greater{}, [](const auto& entry) { return entry.second; });
+  return sorted;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,12 @@
+// What only the interpreter knows: the names of modules and tensors, and the exception that ends a
+// process. A hook may not take the GIL, so it leaves a pending call; the interpreter then runs
+// agent.py in its main thread, as it would a signal handler.
+#pragma once
+
+namespace cuwhy {
+
+// Both do nothing in a process without Python.
+void startAgent();
+void askForNames();
+
+}  // namespace cuwhy

@@ -1,0 +1,22 @@
+// CPython's functions, found in the running process. The shim is built without Python.
+#pragma once
+
+#include "intercept/function_cache.h"
+
+// Null in a process that has no such symbol.
+#define PYTHON_SYMBOL(name, Type)                         \
+  ([] {                                                   \
+    static constinit ::cuwhy::Helper<Type> symbol(#name); \
+    return symbol.near(nullptr);                          \
+  }())
+
+namespace cuwhy::python {
+
+using Object = void*;
+
+inline bool isRunning() {
+  const auto isInitialised = PYTHON_SYMBOL(Py_IsInitialized, int (*)());
+  return isInitialised != nullptr && isInitialised() != 0;
+}
+
+}  // namespace cuwhy::python

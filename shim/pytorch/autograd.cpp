@@ -1,0 +1,176 @@
+#include "pytorch/autograd.h"
+
+#include <pthread.h>
+
+#include <cstring>
+#include <list>
+#include <typeinfo>
+
+#include "python/agent.h"
+#include "python/stack.h"
+#include "pytorch/hook.h"
+#include "record/interner.h"
+#include "record/origin.h"
+#include "record/process.h"
+
+namespace cuwhy {
+
+struct RunningNode {
+  const void* node;
+  const RunningNode* outer;
+  // Filled in on first use: many nodes allocate nothing.
+  mutable std::optional<std::pair<uint16_t, uint32_t>> nodeAndForwardStack;
+};
+
+// The Python stacks of one thread's latest nodes. Each thread numbers its own from zero.
+struct ForwardLines {
+  static constexpr uint64_t kWindow = 1 << 17;
+
+  const Process* process = nullptr;
+  std::atomic<uint64_t> first = 0;
+  std::atomic<uint64_t> end = 0;
+  std::atomic<uint64_t> endedAt = 0;  // when its thread ended, counted in threads; 0 while it lives
+  std::array<std::atomic<uint32_t>, kWindow> stacks;
+
+  std::optional<uint32_t> stackOf(uint64_t number) const {
+    if (number < first || number >= end || end - number > kWindow) return std::nullopt;
+    return stacks[number % kWindow].load(std::memory_order_relaxed);
+  }
+};
+
+namespace {
+
+constexpr uint64_t kNoNumber = UINT64_MAX;
+constexpr size_t kEndedThreadsKept = 8;
+
+struct Autograd {
+  Interner nodes;
+  std::atomic<bool> isChecked = false;
+  std::atomic<bool> areNumbersWrong = false;
+  std::atomic<uint64_t> threadsEnded = 0;
+  std::mutex mutex;
+  std::list<ForwardLines> threads;
+  std::optional<pthread_key_t> endOfThread;
+};
+
+void noteEndOfThread(void* lines) {
+  auto* ended = static_cast<ForwardLines*>(lines);
+  if (ended->process == &Process::current()) ended->endedAt = ++processState<Autograd>().threadsEnded;
+  cuwhyThread.forwardLines = nullptr;
+}
+
+// DataParallel starts new threads for every forward pass, and they are gone by the backward one.
+ForwardLines& linesOfThisThread(uint64_t number) {
+  ForwardLines*& own = cuwhyThread.forwardLines;
+  if (own != nullptr && own->process == &Process::current()) return *own;
+  auto& autograd = processState<Autograd>();
+  const std::scoped_lock lock(autograd.mutex);
+  autograd.threads.remove_if([&](const ForwardLines& lines) {
+    return lines.endedAt != 0 && lines.endedAt + kEndedThreadsKept <= autograd.threadsEnded;
+  });
+  own = &autograd.threads.emplace_back();
+  own->process = &Process::current();
+  own->first = number;
+  if (!autograd.endOfThread && pthread_key_create(&autograd.endOfThread.emplace(), noteEndOfThread) != 0) {
+    autograd.endOfThread.reset();
+  }
+  if (autograd.endOfThread) pthread_setspecific(*autograd.endOfThread, own);
+  return *own;
+}
+
+// Node's first field, after what it inherits: a weak pointer to itself, or later a word of counts.
+uint64_t sequenceNumberOf(const void* node) {
+  std::array<uint64_t, 4> words{};
+  std::memcpy(words.data(), node, sizeof words);
+  return words[1] == reinterpret_cast<uintptr_t>(node) ? words[3] : words[2];
+}
+
+// Where two threads could have made the node at different lines, neither is given.
+uint32_t findForwardStack(uint64_t number, bool isNested) {
+  auto& autograd = processState<Autograd>();
+  const ForwardLines* own = cuwhyThread.forwardLines;
+  const std::scoped_lock lock(autograd.mutex);
+  // A nested pass belongs to a checkpoint, whose forward part this thread has just run again.
+  const auto ownStack = own != nullptr && own->process == &Process::current() ? own->stackOf(number) : std::nullopt;
+  if (isNested && ownStack) return *ownStack;
+  for (const bool wantsLiving : {true, false}) {
+    std::optional<uint32_t> found;
+    for (const ForwardLines& lines : autograd.threads) {
+      const auto stack = &lines != own && (lines.endedAt == 0) == wantsLiving ? lines.stackOf(number) : std::nullopt;
+      if (stack && found && *stack != *found) return 0;
+      if (stack) found = stack;
+    }
+    if (found) return *found;
+  }
+  return ownStack.value_or(0);
+}
+
+// Every polymorphic object begins with its table, and the entry before that is its type.
+const char* classOf(const void* node) { return (*static_cast<const std::type_info* const* const*>(node))[-1]->name(); }
+
+// One class of node always has the highest number, which shows whether we read the right field.
+void checkLayout(const void* node) {
+  auto& autograd = processState<Autograd>();
+  if (autograd.isChecked || std::strcmp(classOf(node), "N5torch8autograd14AccumulateGradE") != 0 ||
+      autograd.isChecked.exchange(true) || sequenceNumberOf(node) == kNoNumber) {
+    return;
+  }
+  autograd.areNumbersWrong = true;
+  Process::current().reportLayerOff("forward lines", "this PyTorch's autograd nodes are not laid out as expected");
+}
+
+std::pair<uint16_t, uint32_t> describe(Log& log, const RunningNode& running) {
+  auto& autograd = processState<Autograd>();
+  const char* name = classOf(running.node);
+  const uint32_t id = autograd.nodes.intern(log, reinterpret_cast<uintptr_t>(name), [&](uint32_t fresh) {
+    log.append(format::AutogradNode{.id = fresh}, name);
+  });
+  if (autograd.areNumbersWrong) return {id, 0};
+  return {id, findForwardStack(sequenceNumberOf(running.node), running.outer != nullptr)};
+}
+
+}  // namespace
+
+void addAutogradState(Log& log, format::Origin& origin) {
+  if (const RunningNode* running = cuwhyThread.runningNode) {
+    if (!running->nodeAndForwardStack) running->nodeAndForwardStack = describe(log, *running);
+    std::tie(origin.node, origin.forwardStack) = *running->nodeAndForwardStack;
+  } else if (origin.pythonStack != 0) {
+    static constinit Helper<bool (*)()> isGradEnabled("_ZN3c108GradMode10is_enabledEv");
+    const auto ask = isGradEnabled.near(nullptr);
+    origin.isWithoutGrad = ask != nullptr && !ask() ? 1 : 0;
+  }
+}
+
+TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incrementEv") {
+  const uint64_t number = real_takeSequenceNumber()();
+  if (Log* log = Process::current().logIfOpen()) {
+    ownWork([&] {
+      ForwardLines& lines = linesOfThisThread(number);
+      lines.stacks[number % ForwardLines::kWindow].store(recordPythonStack(*log), std::memory_order_relaxed);
+      lines.end.store(number + 1, std::memory_order_release);
+    });
+  }
+  return number;
+}
+
+TORCH_HOOK(void, evaluateFunction,
+           "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_"
+           "11InputBufferERKS2_INS0_10ReadyQueueEE",
+           Word engine, Word task, const void* node, Word inputs, Word queue) {
+  const RunningNode running{node, cuwhyThread.runningNode};
+  const Scoped<const RunningNode> scoped(cuwhyThread.runningNode, &running);
+  Log* log = Process::current().logIfOpen();
+  if (log != nullptr) ownWork([&] { checkLayout(node); });
+  OnUnwind guard{[&] {
+    if (log == nullptr) return;
+    ownWork([&] {
+      log->append(format::BackwardError{.origin = recordOrigin(*log, false)});
+      askForNames();
+    });
+  }};
+  real_evaluateFunction()(engine, task, node, inputs, queue);
+  guard.isDone = true;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,50 @@
+// PyTorch's exported C++ functions are hooked by their mangled names, with none of its headers.
+// A name that a version lacks is never called, so each hook stands or falls by itself.
+#pragma once
+
+#include <cstdint>
+
+#include "intercept/function_cache.h"
+
+// Declares `name` as the shim's definition of `mangled`, and real_`name`() as PyTorch's own.
+#define TORCH_HOOK(Result, name, mangled, ...)                                       \
+  __attribute__((visibility("default"))) Result name(__VA_ARGS__) asm(mangled);      \
+  static auto real_##name() {                                                        \
+    static constinit ::cuwhy::Helper<decltype(&name)> real(mangled);                 \
+    return real.near(nullptr);                                                       \
+  }                                                                                  \
+  Result name(__VA_ARGS__)
+
+namespace cuwhy {
+
+// Any argument that goes in one integer register or stack slot.
+using Word = uint64_t;
+
+// Puts a pointer in one of the thread's fields for as long as a call lasts.
+template <class T>
+class Scoped {
+ public:
+  Scoped(T*& field, T* value) : field_(field), outer_(field) { field = value; }
+  Scoped(const Scoped&) = delete;
+  Scoped& operator=(const Scoped&) = delete;
+  ~Scoped() { field_ = outer_; }
+
+ private:
+  T*& field_;
+  T* outer_;
+};
+
+// Runs `work` if an exception passes before `isDone` is set. The shim has its own C++ runtime, so it
+// can neither catch the job's exceptions nor count them.
+template <class Work>
+struct OnUnwind {
+  Work work;
+  bool isDone = false;
+  ~OnUnwind() {
+    if (!isDone) work();
+  }
+};
+template <class Work>
+OnUnwind(Work) -> OnUnwind<Work>;
+
+}  // namespace cuwhy

@@ -1,0 +1,89 @@
+// The functions through which PyTorch makes and resizes tensors. They tell the shape before the
+// allocation, so it is known also for a tensor that never comes to exist.
+//
+// None of them takes a floating-point argument, so each is passed on as ten words, whatever it has.
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "pytorch/hook.h"
+#include "pytorch/tensors.h"
+
+namespace cuwhy {
+namespace {
+
+using Words = std::array<Word, 10>;
+using Function = Word (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+
+constexpr size_t kHighestRank = 64;
+constexpr int kDtypeShift = 56;
+
+// Word 0 is where the result goes, or the tensor to resize; words 1 and 2 are the sizes.
+Word request(Function real, const Words& words, int32_t dtype, bool hasStrides) {
+  const auto callReal = [&] { return std::apply(real, words); };
+  if (words[2] > kHighestRank) return callReal();
+  TensorRequest request{{reinterpret_cast<const int64_t*>(words[1]), words[2]}, dtype, hasStrides, cuwhyThread.failures};
+  const Scoped scoped(cuwhyThread.tensorRequest, &request);
+  OnUnwind guard{[&] { onRequestFailed(request); }};
+  const Word result = callReal();
+  guard.isDone = true;
+  return result;
+}
+
+// A Tensor is one pointer, to its implementation.
+Word implementationOf(Word tensor) { return *reinterpret_cast<const Word*>(tensor); }
+
+// Operators often make an empty tensor and then resize it, and a resize does not say the dtype.
+Word create(Function real, const Words& words, int32_t dtype, bool hasStrides) {
+  const Word result = request(real, words, dtype, hasStrides);
+  auto& recent = cuwhyThread.lastEmptyTensors;
+  const Word made = implementationOf(words[0]);
+  for (uint64_t& entry : recent) {
+    if (entry << 8 == made << 8) entry = 0;
+  }
+  if (words[2] == 1 && *reinterpret_cast<const int64_t*>(words[1]) == 0) {
+    std::copy_backward(std::begin(recent), std::end(recent) - 1, std::end(recent));
+    recent[0] = static_cast<uint64_t>(dtype) << kDtypeShift | made;
+  }
+  return result;
+}
+
+Word resize(Function real, const Words& words) {
+  int32_t dtype = format::kUnknownDtype;
+  for (const uint64_t entry : cuwhyThread.lastEmptyTensors) {
+    if (entry << 8 == implementationOf(words[0]) << 8) dtype = static_cast<int8_t>(entry >> kDtypeShift);
+  }
+  return request(real, words, dtype, false);
+}
+
+int32_t plainDtype(Word word) { return static_cast<uint8_t>(word); }
+
+// c10::optional has its flag first. Without a value PyTorch takes the default dtype.
+int32_t optionalDtype(Word word) { return (word & 0xff) == 1 ? plainDtype(word >> 8) : format::kUnknownDtype; }
+
+}  // namespace
+
+#define SHAPE_HOOK(name, mangled, body)                                                            \
+  TORCH_HOOK(Word, name, mangled, Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
+             Word i, Word j) {                                                                    \
+    const Words words{a, b, c, d, e, f, g, h, i, j};                                              \
+    const Function real = real_##name();                                                          \
+    return body;                                                                                  \
+  }
+
+// clang-format off
+#define EMPTY_GENERIC "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
+#define RESIZE_CUDA "_ZN2at6native12resize_cuda_ERKNS_6TensorEN3c108ArrayRefIlEE"
+
+SHAPE_HOOK(emptyGeneric, EMPTY_GENERIC "St8optionalINS1_12MemoryFormatEE", create(real, words, plainDtype(f), false))
+SHAPE_HOOK(emptyStridedGeneric, "_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE", create(real, words, plainDtype(h), true))
+SHAPE_HOOK(resizeCuda, RESIZE_CUDA "St8optionalINS4_12MemoryFormatEE", resize(real, words))
+
+// While PyTorch had an optional of its own.
+SHAPE_HOOK(olderEmptyGeneric, EMPTY_GENERIC "NS1_8optionalINS1_12MemoryFormatEEE", create(real, words, plainDtype(f), false))
+SHAPE_HOOK(olderResizeCuda, RESIZE_CUDA "NS4_8optionalINS4_12MemoryFormatEEE", resize(real, words))
+SHAPE_HOOK(olderEmptyCuda, "_ZN2at6native10empty_cudaEN3c108ArrayRefIlEENS1_8optionalINS1_10ScalarTypeEEENS4_INS1_6LayoutEEENS4_INS1_6DeviceEEENS4_IbEENS4_INS1_12MemoryFormatEEE", create(real, words, optionalDtype(d), false))
+SHAPE_HOOK(olderEmptyStridedCuda, "_ZN2at6native18empty_strided_cudaEN3c108ArrayRefIlEES3_NS1_8optionalINS1_10ScalarTypeEEENS4_INS1_6LayoutEEENS4_INS1_6DeviceEEENS4_IbEE", create(real, words, optionalDtype(f), true))
+// clang-format on
+
+}  // namespace cuwhy

@@ -1,0 +1,151 @@
+#include "pytorch/tensors.h"
+
+#include <cstring>
+
+#include "common/settings.h"
+#include "cuda/contexts.h"
+#include "cuda/failure_detail.h"
+#include "format/dtypes.h"
+#include "python/agent.h"
+#include "pytorch/hook.h"
+#include "record/interner.h"
+#include "record/origin.h"
+
+namespace cuwhy {
+namespace {
+
+constexpr int kCudaDeviceType = 1;
+constexpr uint32_t kRefusalDefinition = kMaxHooks + 1;
+
+struct Tensors {
+  Interner shapes;
+  std::atomic<bool> isRefusalDefined = false;
+  std::atomic<bool> areRuntimeCalls = false;
+};
+
+// c10::Device
+struct Device {
+  int8_t type;
+  int8_t index;
+};
+
+// kUnknown if it overflows.
+uint64_t denseBytes(const TensorRequest& request) {
+  const format::Dtype* dtype = format::findDtype(request.dtype);
+  uint64_t bytes = dtype != nullptr ? dtype->bytes : 1;
+  for (const int64_t size : request.sizes) {
+    if (__builtin_mul_overflow(bytes, size, &bytes)) return format::kUnknown;
+  }
+  return bytes;
+}
+
+// A shape that could not fit in the block is not that block's.
+uint32_t recordShape(Log& log, uint64_t blockBytes) {
+  const TensorRequest* request = cuwhyThread.tensorRequest;
+  if (request == nullptr || (!request->hasStrides && denseBytes(*request) > blockBytes)) return 0;
+  const std::string_view sizes(reinterpret_cast<const char*>(request->sizes.data()), request->sizes.size_bytes());
+  const uint64_t hash = Interner::hashOf(sizes) + static_cast<uint64_t>(request->dtype);
+  return processState<Tensors>().shapes.intern(log, hash, [&](uint32_t id) {
+    log.append(format::Shape{.id = id, .dtype = request->dtype, .rank = static_cast<uint32_t>(request->sizes.size())}, sizes);
+  });
+}
+
+void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
+  const uint32_t shape = recordShape(log, bytes);
+  // Without a shape, only the native frames can tell a workspace from a storage.
+  log.append(format::BlockBegin{.origin = recordOrigin(log, shape == 0),
+                                .name = reinterpret_cast<uintptr_t>(pointer),
+                                .bytes = bytes,
+                                .space = format::Space::Tensor,
+                                .kind = format::BlockKind::Tensor,
+                                .device = static_cast<int16_t>(device),
+                                .shape = shape});
+}
+
+void recordRefusal(Log& log, uint64_t bytes, int device) {
+  if (TensorRequest* request = cuwhyThread.tensorRequest) request->isRefusalRecorded = true;
+  if (!processState<Tensors>().isRefusalDefined.exchange(true)) {
+    log.append(format::CallDefinition{.id = kRefusalDefinition, .api = format::Api::Framework},
+               format::joinTexts({"tensorAlloc", "size:unsigned", "shape:shape"}));
+  }
+  const std::array<uint64_t, 2> arguments{bytes, recordShape(log, bytes)};
+  log.append(format::Call{.origin = recordOrigin(log, true),
+                          .unknownArguments = bytes == format::kUnknown ? 1U : 0U,
+                          .definition = kRefusalDefinition,
+                          .status = 2,  // out of memory, as the driver numbers it
+                          .device = static_cast<int16_t>(device),
+                          .argumentCount = arguments.size()},
+             std::string(format::bytesOf(arguments)) + describeFailure(log, nullptr, device, true, nullptr));
+  askForNames();
+}
+
+// Called under the allocator's lock, so a free is recorded before its address can be used again.
+void onUsage(const void* pointer, int64_t bytes, Device device) {
+  // A forked worker frees the tensors that it inherited, without ever using CUDA.
+  Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr;
+  if (log == nullptr) return;
+  ownWork([&] {
+    if (bytes > 0) {
+      beginTensor(*log, pointer, static_cast<uint64_t>(bytes), device.index);
+    } else {
+      log->append(format::BlockEnd{.name = reinterpret_cast<uintptr_t>(pointer),
+                                   .notAfter = log->lastTime(),
+                                   .space = format::Space::Tensor});
+    }
+  });
+}
+
+bool isFromAllocator(const HookedCall& call) {
+  const auto caller = objectAt(call.caller());
+  return caller && std::strcmp(caller->soname(), "libc10_cuda.so") == 0;
+}
+
+}  // namespace
+
+void onRequestFailed(TensorRequest& request) {
+  // PyTorch 1 and the cudaMallocAsync allocator do not announce a refusal.
+  Log* log = Process::current().logIfOpen();
+  if (log == nullptr || request.isRefusalRecorded || cuwhyThread.failures == request.failuresBefore ||
+      !cuwhyThread.wasOutOfMemory) {
+    return;
+  }
+  const bool hasSize = format::findDtype(request.dtype) != nullptr;
+  ownWork([&] { recordRefusal(*log, hasSize ? denseBytes(request) : format::kUnknown, currentDevice(nullptr)); });
+}
+
+void onRuntimeMalloc(HookedCall& call, void** pointer, size_t bytes) {
+  const std::string setting = variable("PYTORCH_NO_CUDA_MEMORY_CACHING");
+  if (!setting.empty() && setting != "0") onRuntimeMallocAsync(call, pointer, bytes);
+}
+
+void onRuntimeMallocAsync(HookedCall& call, void** pointer, size_t bytes) {
+  if (!call.succeeded() || bytes == 0 || !isFromAllocator(call)) return;
+  processState<Tensors>().areRuntimeCalls = true;
+  beginTensor(call.log(), *pointer, bytes, call.device());
+}
+
+void onRuntimeFree(HookedCall& call, void* pointer) {
+  if (call.succeeded() && processState<Tensors>().areRuntimeCalls) {
+    call.endBlock(format::Space::Tensor, reinterpret_cast<uintptr_t>(pointer));
+  }
+}
+
+#define USAGE_HOOK(name, mangled)                                                              \
+  TORCH_HOOK(void, name, mangled, void* pointer, int64_t bytes, Word allocated, Word reserved, \
+             Word device) {                                                                    \
+    onUsage(pointer, bytes, format::load<Device>(format::bytesOf(device)));                    \
+    real_##name()(pointer, bytes, allocated, reserved, device);                                \
+  }
+USAGE_HOOK(reportUsage, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")
+USAGE_HOOK(reportUsageInVersion1, "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE")
+
+TORCH_HOOK(void, reportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", uint64_t bytes,
+           Word allocated, Word reserved, Word packedDevice) {
+  const auto device = format::load<Device>(format::bytesOf(packedDevice));
+  if (Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr) {
+    ownWork([&] { recordRefusal(*log, bytes, device.index); });
+  }
+  real_reportOutOfMemory()(bytes, allocated, reserved, packedDevice);
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,200 @@
+// cuDNN 9: convolutions through backend descriptors, and batch normalisation. There is one engine,
+// and it needs no workspace; a real one may want hundreds of MiB, but falls back when it must.
+#include <cudnn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "cudnn_enums.h"
+#include "simulator/machine/driver_client.h"
+#include "simulator/machine/machine.h"
+
+using namespace cuwhy::sim;
+
+struct cudnnContext {
+  cudaStream_t stream = nullptr;
+};
+
+struct cudnnTensorStruct {
+  cudnnDataType_t type = CUDNN_DATA_FLOAT;
+  std::vector<int> sizes, strides;
+};
+
+namespace {
+
+struct Backend {
+  cudnnBackendDescriptorType_t type;
+  bool isFinal = false;
+};
+
+Backend* backend(cudnnBackendDescriptor_t descriptor) { return static_cast<Backend*>(descriptor); }
+
+// Frameworks refuse a library that is older than the one they were built with.
+Version version() { return versionOf("cudnn", {9, 99, 0}); }
+
+template <class T, class Value>
+cudnnStatus_t give(T* result, Value value) {
+  if (result == nullptr) return CUDNN_STATUS_BAD_PARAM;
+  *result = static_cast<T>(value);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+}  // namespace
+
+extern "C" cudnnStatus_t simMissing(const void* /*firstArgument*/, const char* function) {
+  reportMissing(function);
+  return CUDNN_STATUS_NOT_SUPPORTED;
+}
+
+extern "C" cudnnStatus_t simKernelOnly(cudnnHandle_t handle, const char* function) {
+  if (const int fault = faultFor(function)) return static_cast<cudnnStatus_t>(fault);
+  if (handle == nullptr) return CUDNN_STATUS_BAD_PARAM;
+  return launchNamedKernel(function, handle->stream) == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS
+                                                                     : CUDNN_STATUS_EXECUTION_FAILED;
+}
+
+size_t cudnnGetVersion() {
+  const int packed = version().major * 10000 + version().minor * 100 + version().patch;
+  return static_cast<size_t>(packed);
+}
+
+size_t cudnnGetCudartVersion() { return static_cast<size_t>(driverVersion().asCuda()); }
+
+cudnnStatus_t cudnnGetProperty(libraryPropertyType type, int* value) {
+  if (type > PATCH_LEVEL) return CUDNN_STATUS_BAD_PARAM;
+  return give(value, std::array{version().major, version().minor, version().patch}[type]);
+}
+
+const char* cudnnGetErrorString(cudnnStatus_t status) {
+#define NAME(constant) \
+  if (status == (constant)) return #constant;
+  EACH_cudnnStatus_t(NAME);
+  return "CUDNN_UNKNOWN_STATUS";
+}
+
+void cudnnGetLastErrorString(char* message, size_t bytes) {
+  if (bytes != 0) *message = '\0';
+}
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
+  RETURN_FAULT(cudnnStatus_t);
+  if (handle == nullptr) return CUDNN_STATUS_BAD_PARAM;
+  return ensureContext() == CUDA_SUCCESS ? give(handle, new cudnnContext) : CUDNN_STATUS_NOT_INITIALIZED;
+}
+
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
+  delete handle;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
+  return handle != nullptr ? give(&handle->stream, stream) : CUDNN_STATUS_BAD_PARAM;
+}
+
+cudnnStatus_t cudnnGetStream(cudnnHandle_t handle, cudaStream_t* stream) {
+  return handle != nullptr ? give(stream, handle->stream) : CUDNN_STATUS_BAD_PARAM;
+}
+
+cudnnStatus_t cudnnCreateTensorDescriptor(cudnnTensorDescriptor_t* tensor) {
+  return tensor != nullptr ? give(tensor, new cudnnTensorStruct) : CUDNN_STATUS_BAD_PARAM;
+}
+
+cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) {
+  delete tensor;
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type, int rank,
+                                         const int sizes[], const int strides[]) {
+  if (tensor == nullptr || rank < 1 || rank > CUDNN_DIM_MAX || *std::min_element(sizes, sizes + rank) <= 0) {
+    return CUDNN_STATUS_BAD_PARAM;
+  }
+  *tensor = {type, {sizes, sizes + rank}, {strides, strides + rank}};
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnGetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, int room, cudnnDataType_t* type,
+                                         int* rank, int sizes[], int strides[]) {
+  if (tensor == nullptr || room < 0) return CUDNN_STATUS_BAD_PARAM;
+  const size_t count = std::min(tensor->sizes.size(), static_cast<size_t>(room));
+  std::copy_n(tensor->sizes.begin(), count, sizes);
+  std::copy_n(tensor->strides.begin(), count, strides);
+  RETURN_IF_FAILED(give(type, tensor->type));
+  return give(rank, tensor->sizes.size());
+}
+
+using Tensor = cudnnTensorDescriptor_t;
+
+cudnnStatus_t cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(
+    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, Tensor, Tensor, Tensor, Tensor,
+    cudnnActivationDescriptor_t, size_t* bytes) {
+  return give(bytes, 0);
+}
+
+cudnnStatus_t cudnnGetBatchNormalizationBackwardExWorkspaceSize(
+    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor,
+    cudnnActivationDescriptor_t, size_t* bytes) {
+  return give(bytes, 0);
+}
+
+cudnnStatus_t cudnnGetBatchNormalizationTrainingExReserveSpaceSize(
+    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, cudnnActivationDescriptor_t, Tensor, size_t* bytes) {
+  return give(bytes, 0);
+}
+
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
+  return descriptor != nullptr ? give(descriptor, new Backend{type}) : CUDNN_STATUS_BAD_PARAM;
+}
+
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+  delete backend(descriptor);
+  return CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t /*name*/,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t count, const void* /*values*/) {
+  if (descriptor == nullptr || count < 0) return CUDNN_STATUS_BAD_PARAM;
+  return backend(descriptor)->isFinal ? CUDNN_STATUS_NOT_INITIALIZED : CUDNN_STATUS_SUCCESS;
+}
+
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
+  RETURN_FAULT(cudnnStatus_t);
+  return descriptor != nullptr ? give(&backend(descriptor)->isFinal, true) : CUDNN_STATUS_BAD_PARAM;
+}
+
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t room, int64_t* count,
+                                       void* values) {
+  if (descriptor == nullptr) return CUDNN_STATUS_BAD_PARAM;
+  const auto giveNumber = [&](int64_t number) {
+    give(count, 1);
+    return room > 0 ? give(static_cast<int64_t*>(values), number) : CUDNN_STATUS_SUCCESS;
+  };
+  switch (name) {
+    case CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT:
+      return giveNumber(1);
+    case CUDNN_ATTR_ENGINE_GLOBAL_INDEX:
+    case CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE:
+    case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
+      return giveNumber(0);
+    // The caller has made the descriptor that the answer goes into.
+    case CUDNN_ATTR_ENGINEHEUR_RESULTS:
+    case CUDNN_ATTR_ENGINECFG_ENGINE:
+    case CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG:
+      give(count, 1);
+      return CUDNN_STATUS_SUCCESS;
+    // The engine has no notes and no knobs.
+    default:
+      give(count, 0);
+      return CUDNN_STATUS_SUCCESS;
+  }
+}
+
+cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
+                                  cudnnBackendDescriptor_t operands) {
+  if (plan == nullptr || operands == nullptr || backend(plan)->type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+    return CUDNN_STATUS_BAD_PARAM;
+  }
+  return simKernelOnly(handle, __func__);
+}

@@ -1,0 +1,95 @@
+"""Python stacks and endings, with no framework at all."""
+
+import pytest
+from support import CACHE, sources_in
+
+VERSIONS = [f"3.{minor}" for minor in range(8, 15)]
+
+
+def run(cuwhy, version, code, name="job.py"):
+    return cuwhy.simulate("1G", CACHE / f"python-{version}/bin/python", cuwhy.script(code, name)[1])
+
+
+def lines_in(stack, name):
+    return [(f["function"], f["line"]) for f in stack if (f["file"] or "").endswith(name)]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_stacks_and_the_last_exception(cuwhy, version):
+    code = """
+        cuda = start()
+        def 分配(size):
+            yield cuda.status('cuMemAlloc_v2', packed(''), size)
+        def outer():
+            for size in (MiB, 2000 * MiB):
+                if list(map(next, [分配(size)])) != [0]:
+                    raise MemoryError('no room for --token abc')
+        outer()
+    """
+    assert "job.py:5 in 分配" in run(cuwhy, version, code, "é 训/job.py").stderr
+    report = cuwhy.explain()
+    stack = report["failure"]["stack"]
+    assert lines_in(stack, "é 训/job.py") == [("分配", 5), ("outer", 8), ("<module>", 10)]
+    assert "libffi" in stack[0]["object"]
+    assert report["failure"]["message"] == "MemoryError: no room for --token ***"
+    assert report["coverage"]["python"] is True
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_code_that_is_freed_and_made_again_keeps_its_own_lines(cuwhy, version):
+    code = r"""
+        cuda = start()
+        for line in range(1, 40):
+            cell = '\n' * (line - 1) + f"cuda.get('cuMemAlloc_v2', {line})"
+            exec(compile(cell, '<cell>', 'exec'))
+    """
+    run(cuwhy, version, code)
+    calls = cuwhy.log("--call", "cuMemAlloc")
+    assert [lines_in(call["stack"], "<cell>")[0][1] for call in calls] == list(range(1, 40))
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.12", "3.14"])
+def test_a_workers_exception_is_recorded(cuwhy, version, method):
+    code = f"""
+        import multiprocessing
+        def work():
+            start()
+            raise KeyError('label')
+        if __name__ == '__main__':
+            worker = multiprocessing.get_context('{method}').Process(target=work)
+            worker.start(); worker.join()
+            sys.exit(worker.exitcode)
+    """
+    assert "the job raised KeyError: label (not-cuda" in run(cuwhy, version, code).stderr
+    (exception,) = (p["exception"] for p in cuwhy.explain()["processes"] if p["exception"])
+    assert sources_in(exception["stack"])[0] == "raise KeyError('label')"
+
+
+def test_an_interpreter_that_is_laid_out_otherwise_turns_the_layer_off(cuwhy):
+    # The real interpreter claims another version, so the offsets for that one do not fit.
+    code = """
+        ctypes.pythonapi.Py_GetVersion.restype = ctypes.c_void_p
+        ctypes.memmove(ctypes.pythonapi.Py_GetVersion(), b'3.13.0 ', 7)
+        start().get('cuMemAlloc_v2', 2000 * MiB)
+    """
+    result = run(cuwhy, "3.12", code)
+    assert result.returncode == 1
+    assert result.stderr.count("cuwhy: not recording Python stacks") == 1
+    report = cuwhy.explain()
+    assert (report["verdict"]["cause"], report["coverage"]["python"]) == ("gpu-too-small", False)
+    assert "No Python stacks were recorded" in report["gaps"][0]
+
+
+@pytest.mark.parametrize("version", ["3.8", "3.12", "3.14"])
+def test_daemon_threads_may_call_cuda_while_the_interpreter_ends(cuwhy, version):
+    code = """
+        def churn():
+            cuda = start()
+            while True:
+                cuda.call('cuMemFree_v2', cuda.get('cuMemAlloc_v2', 8))
+        for _ in range(4):
+            threading.Thread(target=churn, daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert run(cuwhy, version, code).returncode == 0
