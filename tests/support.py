@@ -84,7 +84,9 @@ class Cuwhy:
 
     def torch_job(self, code, gpu="1G", version="2.11", name="job.py", **more):
         prelude = "import os, sys, torch; from torch import nn; MiB = 1 << 20\n"
-        return self.simulate(gpu, torch_python(version), self.script(code, name, prelude)[1], **more)
+        return self.simulate(
+            gpu, torch_python(version), self.script(code, name, prelude)[1], **more
+        )
 
     def explain(self, *arguments):
         result = self("explain", "--json", *arguments)

@@ -16,8 +16,8 @@ std::optional<Verdict> findGemmBadArgument(const Facts& facts) {
   const bool lacksHandle = broken.front().argument.ends_with("andle");
   const bool isRefusal =
       call.status == CUBLAS_STATUS_INVALID_VALUE || call.status == CUBLAS_STATUS_NOT_SUPPORTED;
-  if (!isRefusal && !(lacksHandle && call.status == CUBLAS_STATUS_NOT_INITIALIZED))
-    return std::nullopt;
+  const bool isAboutHandle = lacksHandle && call.status == CUBLAS_STATUS_NOT_INITIALIZED;
+  if (!isRefusal && !isAboutHandle) return std::nullopt;
 
   Verdict verdict{
       "gemm-bad-argument",

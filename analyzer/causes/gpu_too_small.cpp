@@ -26,13 +26,16 @@ void addDoubts(const Facts& facts, uint64_t needed, Verdict& verdict) {
   // A pool always has a little idle.
   if (memory.cached > *memory.total / 50 && needed <= *memory.total) {
     verdict.confidence = Confidence::Possible;
-    verdict.evidence.push_back("It would fit if PyTorch could use the " + formatSize(*memory.cached) + " that is idle in its pool.");
+    verdict.evidence.push_back("It would fit if PyTorch could use the " +
+                               formatSize(*memory.cached) + " that is idle in its pool.");
     verdict.alternatives.emplace_back("fragmentation");
   }
-  // The optimizer's state is there from the second step on, and from then all steps should be alike.
+  // The optimizer's state is there from the second step on, and from then all steps should be
+  // alike.
   if (facts.position && facts.position->step > 2) {
     verdict.confidence = Confidence::Possible;
-    verdict.evidence.emplace_back("Earlier steps fitted, so something has grown, or this part of the job differs.");
+    verdict.evidence.emplace_back(
+        "Earlier steps fitted, so something has grown, or this part of the job differs.");
     verdict.alternatives.insert(verdict.alternatives.end(), {"leak", "input-grew"});
   }
 }
@@ -47,13 +50,19 @@ std::string adviceFor(const Facts& facts) {
       fixed += bytes;
     }
   }
-  if (fixed == 0 || facts.failure->requested > facts.memory->total) return "Shrink the request or the largest holders, or use a larger GPU.";
+  if (fixed == 0 || facts.failure->requested > facts.memory->total)
+    return "Shrink the request or the largest holders, or use a larger GPU.";
   if (activations >= fixed) {
-    return fmt::format("A smaller batch shrinks the {} of activations; the {} of parameters, gradients and optimizer state stays.",
-                       formatSize(activations), formatSize(fixed));
+    return fmt::format(
+        "A smaller batch shrinks the {} of activations; the {} of parameters, gradients and "
+        "optimizer state stays.",
+        formatSize(activations), formatSize(fixed));
   }
-  return fmt::format("A smaller batch does not shrink the {} of parameters, gradients and optimizer state; a smaller "
-                     "model, lower precision or a lighter optimizer does.", formatSize(fixed));
+  return fmt::format(
+      "A smaller batch does not shrink the {} of parameters, gradients and optimizer state; a "
+      "smaller "
+      "model, lower precision or a lighter optimizer does.",
+      formatSize(fixed));
 }
 
 }  // namespace
@@ -102,9 +111,10 @@ std::optional<Verdict> findGpuTooSmall(const Facts& facts) {
                     formatSize(*memory.unexplained - overhead)));
   }
   addDoubts(facts, needed, verdict);
-  verdict.fixes.push_back({fmt::format("Getting past this point takes {}, and the rest of the job may need more. {}",
-                                       needed > total ? "at least " + formatSize(needed) : "a little more than the GPU has",
-                                       adviceFor(facts))});
+  verdict.fixes.push_back({fmt::format(
+      "Getting past this point takes {}, and the rest of the job may need more. {}",
+      needed > total ? "at least " + formatSize(needed) : "a little more than the GPU has",
+      adviceFor(facts))});
   return verdict;
 }
 

@@ -14,7 +14,8 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
     return process.diedOfSignal && !process.callsInFlight.empty();
   };
   const Exception* exception = facts.exception();
-  if (facts.ending.state != Ending::State::Failed || facts.failure || facts.runtimeAndOlderDriver || (exception != nullptr && blamesGpu(*exception)) ||
+  if (facts.ending.state != Ending::State::Failed || facts.failure || facts.runtimeAndOlderDriver ||
+      (exception != nullptr && blamesGpu(*exception)) ||
       std::ranges::any_of(facts.processes, diedInCuda)) {
     return std::nullopt;
   }
@@ -51,7 +52,8 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
         "Simulated kernels compute nothing, which breaks code that checks their results.");
     verdict.alternatives.emplace_back("simulation-artefact");
   }
-  if (facts.coverage.driver && exception == nullptr) verdict.fixes.push_back({"Read the job's own last error message."});
+  if (facts.coverage.driver && exception == nullptr)
+    verdict.fixes.push_back({"Read the job's own last error message."});
   return verdict;
 }
 

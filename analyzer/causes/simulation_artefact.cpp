@@ -14,7 +14,8 @@ std::optional<Verdict> findSimulationArtefact(const Facts& facts) {
       facts.failure->call.statusName() != "CUBLAS_STATUS_NOT_INITIALIZED") {
     return std::nullopt;
   }
-  const bool isSure = facts.failure || !facts.peak || (facts.raised && blamesGpu(*facts.exception()));
+  const bool isSure =
+      facts.failure || !facts.peak || (facts.raised && blamesGpu(*facts.exception()));
   Verdict verdict{"simulation-artefact", isSure ? Confidence::Likely : Confidence::Possible,
                   "the simulator lacks " + facts.missingCalls.back()};
   for (const std::string& call : facts.missingCalls) {

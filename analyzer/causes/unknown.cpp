@@ -46,7 +46,8 @@ void explainRefusal(const Facts& facts, const RecordedCall& refusal, Verdict& ve
   if (refusal.api == format::Api::Framework) {
     verdict.evidence.emplace_back("PyTorch refused this by itself, without asking the driver.");
     verdict.alternatives = {"framework-limit"};
-    verdict.fixes.push_back({"Look for a limit such as torch.cuda.set_per_process_memory_fraction."});
+    verdict.fixes.push_back(
+        {"Look for a limit such as torch.cuda.set_per_process_memory_fraction."});
     return;
   }
   if (memory && memory->free && requested && memory->free >= requested) {
@@ -121,7 +122,8 @@ Verdict describeUnknown(const Facts& facts) {
   } else if (const Exception* exception = facts.exception()) {
     verdict.summary = "the job raised " + exception->headline();
     verdict.evidence = {"No call that cuwhy records had failed."};
-    if (exception->message.find("not implemented for") != std::string::npos) verdict.alternatives = {"dtype-not-implemented"};
+    if (exception->message.find("not implemented for") != std::string::npos)
+      verdict.alternatives = {"dtype-not-implemented"};
   } else {
     for (const ProcessFacts& process : facts.processes) {
       if (!process.diedOfSignal || process.callsInFlight.empty()) continue;

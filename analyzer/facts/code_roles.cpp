@@ -14,27 +14,32 @@ void addFrame(const PythonFrame& frame, CodeRole& role) {
   if (role.module == nullptr && frame.module != 0) role.module = &frame;
   // What lies outside a module's call says nothing of it: L-BFGS runs the model inside its step.
   if (role.module == nullptr && !role.startsBackward) {
-    role.isInOptimizer |= isIn("/torch/optim/") || isIn("/torch/nn/utils/clip_grad") ||
-                          (isIn("/grad_scaler.py") && (function == "step" || function == "unscale_"));
-    role.makesParameters |= (isIn("/torch/nn/") && (function == "_apply" || function == "__init__" ||
-                                                    function == "__deepcopy__")) ||
-                            function == "from_pretrained" || isIn("/core_model_loading.py");
-    role.startsBackward |= isIn("/torch/autograd/__init__.py") && (function == "backward" || function == "grad");
+    role.isInOptimizer |=
+        isIn("/torch/optim/") || isIn("/torch/nn/utils/clip_grad") ||
+        (isIn("/grad_scaler.py") && (function == "step" || function == "unscale_"));
+    role.makesParameters |=
+        (isIn("/torch/nn/") &&
+         (function == "_apply" || function == "__init__" || function == "__deepcopy__")) ||
+        function == "from_pretrained" || isIn("/core_model_loading.py");
+    role.startsBackward |=
+        isIn("/torch/autograd/__init__.py") && (function == "backward" || function == "grad");
   }
-  role.isInCustomFunction |= isIn("/torch/autograd/function.py") || isIn("/torch/utils/checkpoint.py") ||
-                             isIn("/_aot_autograd/");
+  role.isInCustomFunction |= isIn("/torch/autograd/function.py") ||
+                             isIn("/torch/utils/checkpoint.py") || isIn("/_aot_autograd/");
 }
 
 }  // namespace
 
 const char* nameOf(Phase phase) {
-  return std::array{"load", "forward", "backward", "optimizer", "evaluation"}[static_cast<size_t>(phase)];
+  return std::array{"load", "forward", "backward", "optimizer",
+                    "evaluation"}[static_cast<size_t>(phase)];
 }
 
 const CodeRole& CodeRoles::of(uint32_t pythonStack) {
   const auto [found, isNew] = roles_.try_emplace(pythonStack);
   if (isNew) {
-    for (const PythonFrame* frame : definitions_.pythonStack(pythonStack)) addFrame(*frame, found->second);
+    for (const PythonFrame* frame : definitions_.pythonStack(pythonStack))
+      addFrame(*frame, found->second);
   }
   return found->second;
 }
@@ -56,7 +61,8 @@ bool isFromPyTorchPool(const Definitions& definitions, const format::Origin& ori
   const auto stack = definitions.nativeStacks.find(origin.nativeStack);
   if (stack == definitions.nativeStacks.end()) return false;
   for (const CodeAddress& address : stack->second) {
-    if (address.module && !isNvidiaLibrary(*address.module)) return address.module->soname == "libc10_cuda.so";
+    if (address.module && !isNvidiaLibrary(*address.module))
+      return address.module->soname == "libc10_cuda.so";
   }
   return false;
 }

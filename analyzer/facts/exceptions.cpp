@@ -9,26 +9,45 @@ namespace {
 
 bool mentions(const Exception& exception, std::initializer_list<const char*> phrases) {
   const std::string text = exception.type + ": " + exception.message + "\n" + exception.causes;
-  return std::ranges::any_of(phrases, [&](const char* phrase) { return strcasestr(text.c_str(), phrase) != nullptr; });
+  return std::ranges::any_of(
+      phrases, [&](const char* phrase) { return strcasestr(text.c_str(), phrase) != nullptr; });
 }
 
 bool isOutOfMemory(const Exception& exception) {
   // With too little memory for any algorithm, cuDNN's error replaces the allocator's.
-  return mentions(exception, {"OutOfMemory", "out of memory", "valid cuDNN algorithm", "unable to find an engine"});
+  return mentions(exception, {"OutOfMemory", "out of memory", "valid cuDNN algorithm",
+                              "unable to find an engine"});
+}
+
+bool namesGpu(const Exception& exception) {
+  return mentions(exception, {"cuda", "gpu", "cublas", "cudnn", "cufft", "cusolver", "cusparse",
+                              "nccl", "nvidia", "device"});
 }
 
 // Python's own errors, which no binding raises for a CUDA status.
 bool isPlainMistake(const Exception& exception) {
-  constexpr std::array kTypes{"AttributeError", "FileNotFoundError", "ImportError", "IndexError", "KeyError",
-                              "ModuleNotFoundError", "NameError", "TypeError", "ZeroDivisionError"};
-  return std::ranges::count(kTypes, exception.type) != 0 && exception.causes.empty() && !mentions(exception, {"cuda", "gpu"});
+  constexpr std::array kTypes{"AttributeError", "FileNotFoundError", "ImportError",
+                              "IndexError",     "KeyError",          "ModuleNotFoundError",
+                              "NameError",      "TypeError",         "ZeroDivisionError"};
+  return std::ranges::count(kTypes, exception.type) != 0 && exception.causes.empty() &&
+         !namesGpu(exception);
+}
+
+bool isUnderPyTorch(const Definitions& definitions, const format::Origin& origin) {
+  const auto stack = definitions.nativeStacks.find(origin.nativeStack);
+  return stack != definitions.nativeStacks.end() &&
+         std::ranges::any_of(stack->second, [](const CodeAddress& address) {
+           return address.module && (address.module->soname.starts_with("libtorch") ||
+                                     address.module->soname.starts_with("libc10"));
+         });
 }
 
 }  // namespace
 
 bool blamesGpu(const Exception& exception) {
-  return mentions(exception, {"CUDA error", "CUDA out of memory", "CUDA_ERROR", "cudaError", "_STATUS_", "cuDNN error",
-                              "cuFFT error", "NCCL error", "_cuda\" not implemented", "find an engine", "cuDNN algorithm"});
+  return mentions(exception, {"CUDA error", "CUDA out of memory", "CUDA_ERROR", "cudaError",
+                              "_STATUS_", "cuDNN error", "cuFFT error", "NCCL error",
+                              "_cuda\" not implemented", "find an engine", "cuDNN algorithm"});
 }
 
 std::optional<Exception> describeException(const Definitions& definitions,
@@ -46,7 +65,8 @@ std::optional<Exception> describeException(const Definitions& definitions,
   }
   // A hook's or a custom function's own frames are the innermost, and lie below the engine's.
   const auto engine = std::ranges::find_if(recorded.frames, [](const PythonFrame& frame) {
-    return frame.file.ends_with("/torch/autograd/graph.py") || frame.file.ends_with("/torch/autograd/__init__.py");
+    return frame.file.ends_with("/torch/autograd/graph.py") ||
+           frame.file.ends_with("/torch/autograd/__init__.py");
   });
   Stack inner;
   for (auto frame = recorded.frames.begin(); frame != recorded.frames.end(); ++frame) {
@@ -56,15 +76,19 @@ std::optional<Exception> describeException(const Definitions& definitions,
   return exception;
 }
 
-void settleFailures(const Exception& exception, FailureTracker& failures) {
+void settleFailures(const Exception& exception, const Definitions& definitions,
+                    FailureTracker& failures) {
   const FailureSite* decisive = failures.decisive();
   if (decisive == nullptr) {
     if (isOutOfMemory(exception)) failures.reopenLastTensorRefusal();
     return;
   }
-  // PyTorch raised that refusal as an exception, so we know what it would look like.
-  const bool isTensorRefusal = decisive->last.api == format::Api::Framework;
-  if (isTensorRefusal ? !isOutOfMemory(exception) : isPlainMistake(exception)) failures.surviveAll();
+  // We know what PyTorch raises for a failure. Other bindings may raise almost anything.
+  const bool wasCaught = decisive->last.api == format::Api::Framework ? !isOutOfMemory(exception)
+                         : isUnderPyTorch(definitions, decisive->last.origin)
+                             ? !namesGpu(exception) && !isOutOfMemory(exception)
+                             : isPlainMistake(exception);
+  if (wasCaught) failures.surviveAll();
 }
 
 }  // namespace cuwhy

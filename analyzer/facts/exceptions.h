@@ -13,7 +13,8 @@ std::optional<Exception> describeException(const Definitions& definitions,
                                            Symbols& symbols);
 
 // The job may have caught a failure and died of something else, or worked on while one unwound it.
-void settleFailures(const Exception& exception, FailureTracker& failures);
+void settleFailures(const Exception& exception, const Definitions& definitions,
+                    FailureTracker& failures);
 
 // Whether its words, or those of the exceptions that led to it, are a CUDA library's error.
 bool blamesGpu(const Exception& exception);

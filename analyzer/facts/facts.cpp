@@ -10,7 +10,10 @@ std::string Exception::headline() const {
   constexpr size_t kLongest = 160;
   const std::string line = message.substr(0, message.find('\n'));
   if (line.empty()) return type;
-  return type + ": " + (line.size() > kLongest ? line.substr(0, line.rfind(' ', kLongest)).substr(0, kLongest) + " ..." : line);
+  return type + ": " +
+         (line.size() > kLongest
+              ? line.substr(0, line.rfind(' ', kLongest)).substr(0, kLongest) + " ..."
+              : line);
 }
 
 const RecordedCall* Failure::refusal() const {

@@ -158,7 +158,7 @@ struct Facts {
   std::vector<Survived> survived;
   std::optional<Peak> peak;
   std::optional<Memory> memory;
-  std::vector<Holder> holders;  // largest first
+  std::vector<Holder> holders;            // largest first
   std::vector<Layer> activationsByLayer;  // largest first
   std::optional<Position> position;
   CodePlace place;

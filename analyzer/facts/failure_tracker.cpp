@@ -33,7 +33,8 @@ void FailureTracker::surviveIf(const Predicate& isSurvived) {
 
 void FailureTracker::add(const Event& event, const ProcessReader& process) {
   const format::RecordHeader& record = event.record.header;
-  if (!open_.empty() && record.type == format::RecordType::BlockBegin && event.source == Event::Source::Stream &&
+  if (!open_.empty() && record.type == format::RecordType::BlockBegin &&
+      event.source == Event::Source::Stream &&
       event.record.as<format::BlockBegin>().kind == format::BlockKind::Tensor) {
     addWork(record.thread, record.time, process.header().file.pid);
   }
@@ -46,7 +47,8 @@ void FailureTracker::add(const Event& event, const ProcessReader& process) {
     threads_.insert(lastThread_);
 
   if (call.status != 0) {
-    addFailure(decodeCall(event.record, process.definitions()), process.definitions(), event.source == Event::Source::Summary);
+    addFailure(decodeCall(event.record, process.definitions()), process.definitions(),
+               event.source == Event::Source::Summary);
     return;
   }
   if (call.depth != 0) return;
@@ -69,11 +71,14 @@ void FailureTracker::addFailure(RecordedCall call, const Definitions& definition
   FailureSite& site = open_[{call.name, call.status, call.origin}];
   auto inner = innerByThread_.extract(call.thread);
   site.inner = inner ? std::optional(std::move(inner.mapped())) : std::nullopt;
-  site.isPoolRefusal = call.api == format::Api::Driver && isOutOfMemory(call) && isFromPyTorchPool(definitions, call.origin);
+  site.isPoolRefusal = call.api == format::Api::Driver && isOutOfMemory(call) &&
+                       isFromPyTorchPool(definitions, call.origin);
   // The driver's refusals, and the tensor's that they led to, are one failure.
   std::erase_if(open_, [&](const auto& entry) {
     const FailureSite& earlier = entry.second;
-    if (call.api != format::Api::Framework || !earlier.isPoolRefusal || earlier.last.thread != call.thread) return false;
+    if (call.api != format::Api::Framework || !earlier.isPoolRefusal ||
+        earlier.last.thread != call.thread)
+      return false;
     if (!site.inner || site.inner->time < earlier.last.time) site.inner = earlier.last;
     return true;
   });

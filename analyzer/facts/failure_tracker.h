@@ -20,7 +20,7 @@ struct FailureSite {
   std::optional<RecordedCall> inner;  // of the last
   uint64_t count = 0;
   bool isPoolRefusal = false;  // PyTorch frees its cache after one, and asks again
-  bool isLastInGap = false;  // the events around it were dropped
+  bool isLastInGap = false;    // the events around it were dropped
 };
 
 class FailureTracker {

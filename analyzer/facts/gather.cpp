@@ -191,15 +191,19 @@ GpuPeak replay(const Dump& dump, const RunReader& whole, const std::vector<uint6
   return memory.peak();
 }
 
-void addExceptions(const RunReader& run, std::vector<ProcessStory>& stories, Symbols& symbols, Facts& facts) {
+void addExceptions(const RunReader& run, std::vector<ProcessStory>& stories, Symbols& symbols,
+                   Facts& facts) {
   for (size_t i = 0; i < stories.size(); ++i) {
     ProcessFacts& process = facts.processes[i];
     if (process.exitCode == 0) continue;
-    process.exception = describeException(run.processes()[i].definitions(), stories[i].lastBackwardError, symbols);
+    process.exception =
+        describeException(run.processes()[i].definitions(), stories[i].lastBackwardError, symbols);
     if (!process.exception) continue;
-    settleFailures(*process.exception, stories[i].failures);
+    settleFailures(*process.exception, run.processes()[i].definitions(), stories[i].failures);
     const auto endOf = [&](size_t index) { return run.processes()[index].header().exitTime - 1; };
-    if (facts.ending.state == Ending::State::Failed && (!facts.raised || endOf(i) < endOf(*facts.raised))) facts.raised = i;
+    if (facts.ending.state == Ending::State::Failed &&
+        (!facts.raised || endOf(i) < endOf(*facts.raised)))
+      facts.raised = i;
   }
 }
 
@@ -208,12 +212,15 @@ void noteMissingLayers(const RunReader& run, Facts& facts) {
   for (size_t i = 0; i < run.processes().size(); ++i) {
     const Definitions& definitions = run.processes()[i].definitions();
     facts.coverage.python = facts.coverage.python || !definitions.pythonFrames.empty();
-    for (const auto& [layer, why] : definitions.layersOff) addOnce(facts.gaps, fmt::format("No {} were recorded: {}.", layer, why));
+    for (const auto& [layer, why] : definitions.layersOff)
+      addOnce(facts.gaps, fmt::format("No {} were recorded: {}.", layer, why));
     const bool usesPool = std::ranges::any_of(definitions.nativeStacks, [&](const auto& stack) {
       return isFromPyTorchPool(definitions, {.nativeStack = stack.first});
     });
     if (usesPool && facts.processes[i].peak > 16 * kMiB && !facts.processes[i].peakTensors) {
-      addOnce(facts.gaps, std::string("No tensors were recorded: this PyTorch lacks the functions that cuwhy hooks."));
+      addOnce(facts.gaps,
+              std::string(
+                  "No tensors were recorded: this PyTorch lacks the functions that cuwhy hooks."));
     }
   }
 }
@@ -272,12 +279,18 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   if (failed) {
     const FailureTracker& tracker = stories[*failed].failures;
     const FailureSite& site = *tracker.decisive();
-    const Failure& failure = facts.failure.emplace(describeFailure(*failed, tracker, run.processes()[*failed].definitions(), symbols));
-    const RecordedCall& call = failure.isTensorRefusal ? site.last : failure.refusal() != nullptr ? *failure.refusal() : failure.call;
-    if (!site.isLastInGap) request = {{*failed, std::max(call.device, 0), call.time}, call.detail, call.origin};
+    const Failure& failure = facts.failure.emplace(
+        describeFailure(*failed, tracker, run.processes()[*failed].definitions(), symbols));
+    const RecordedCall& call = failure.isTensorRefusal        ? site.last
+                               : failure.refusal() != nullptr ? *failure.refusal()
+                                                              : failure.call;
+    if (!site.isLastInGap)
+      request = {{*failed, std::max(call.device, 0), call.time}, call.detail, call.origin};
     facts.raised = facts.processes[*failed].exception ? failed : std::nullopt;
   } else if (facts.raised && facts.exception()->backwardOrigin) {
-    request = {{*facts.raised, 0, stories[*facts.raised].backwardErrorTime}, {}, facts.exception()->backwardOrigin};
+    request = {{*facts.raised, 0, stories[*facts.raised].backwardErrorTime},
+               {},
+               facts.exception()->backwardOrigin};
   }
   const auto endTimes = endTimesOf(run, stories);
   const GpuPeak peak = replay(dump, run, endTimes, request, symbols, facts);

@@ -25,7 +25,9 @@ std::string joinPath(const Parts& parts) {
   return path;
 }
 
-bool isNumber(const std::string& part) { return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos; }
+bool isNumber(const std::string& part) {
+  return !part.empty() && part.find_first_not_of("0123456789") == std::string::npos;
+}
 
 // Two paths of one pattern, with a star only where they differ.
 std::string commonPattern(const std::string& a, const std::string& b) {
@@ -64,7 +66,8 @@ class Sorter {
       hasNames_ = hasNames_ || tensor.kind == format::NameKind::Parameter;
     }
     for (const auto& [address, tensor] : held_.tensors) addTensor(tensor);
-    for (const format::BlockBegin& block : held_.direct) add({.bytes = block.bytes}, block.origin, true);
+    for (const format::BlockBegin& block : held_.direct)
+      add({.bytes = block.bytes}, block.origin, true);
 
     for (auto& [key, holder] : groups_) facts.holders.push_back(std::move(holder));
     std::ranges::stable_sort(facts.holders, std::greater{}, &Holder::bytes);
@@ -106,7 +109,8 @@ class Sorter {
         const bool hasOutlivedPass = block.header.time < held_.backwardStart.value_or(UINT64_MAX);
         const bool isRecomputed = roles_.of(block.origin.pythonStack).module != nullptr;
         const bool fitsParameter = !isRecomputed && parameterSizes_.contains(sortedSizes(tensor));
-        return (hasOutlivedPass && block.origin.node != 0) || fitsParameter ? "gradient" : "activation";
+        return (hasOutlivedPass && block.origin.node != 0) || fitsParameter ? "gradient"
+                                                                            : "activation";
       }
       case Phase::Load:
         if (isParameter(tensor)) return hasNames_ && !tensor.hasEnded ? "other" : "parameter";
@@ -124,9 +128,11 @@ class Sorter {
                   .owner = tensor.owner,
                   .shape = definitions_.shape(block.shape),
                   .isTensor = true};
-    if (const PythonFrame* module = holder.category == "activation" ? roles_.moduleOf(block.origin) : nullptr) {
+    if (const PythonFrame* module =
+            holder.category == "activation" ? roles_.moduleOf(block.origin) : nullptr) {
       holder.name = held_.pathOf(module);
-      layers_[holder.name.empty() ? "(" + module->moduleClass + ")" : layerOf(holder.name)] += block.bytes;
+      layers_[holder.name.empty() ? "(" + module->moduleClass + ")" : layerOf(holder.name)] +=
+          block.bytes;
     } else if (!holder.shape && holder.name.empty()) {
       const Stack& stack = placeOf(block.origin).stack;
       const auto isWorkspace = [](const Frame& frame) {
@@ -142,14 +148,17 @@ class Sorter {
     const auto [found, isNew] = places_.try_emplace(origin);
     if (isNew) {
       found->second.stack = symbols_.stackOf(definitions_, origin);
-      found->second.group = stackGroups_.try_emplace(groupingOf(found->second.stack), stackGroups_.size() + 1).first->second;
+      found->second.group =
+          stackGroups_.try_emplace(groupingOf(found->second.stack), stackGroups_.size() + 1)
+              .first->second;
     }
     return found->second;
   }
 
   void add(Holder one, const format::Origin& origin, bool goesByStack) {
     const Place& place = placeOf(origin);
-    Holder& group = groups_[{one.category, patternOf(one.name), one.owner, one.shape, one.isTensor, goesByStack ? place.group : 0}];
+    Holder& group = groups_[{one.category, patternOf(one.name), one.owner, one.shape, one.isTensor,
+                             goesByStack ? place.group : 0}];
     if (group.count == 0) {
       group = std::move(one);
       group.stack = place.stack;
@@ -168,7 +177,10 @@ class Sorter {
   std::set<std::vector<int64_t>> parameterSizes_;
   std::map<format::Origin, Place> places_;
   std::map<Stack, size_t> stackGroups_;
-  std::map<std::tuple<std::string, std::string, std::string, std::optional<TensorShape>, bool, size_t>, Holder> groups_;
+  std::map<
+      std::tuple<std::string, std::string, std::string, std::optional<TensorShape>, bool, size_t>,
+      Holder>
+      groups_;
   std::map<std::string, uint64_t> layers_;
 };
 
@@ -185,8 +197,8 @@ std::string patternOf(const std::string& path) {
   return joinPath(parts);
 }
 
-void addHolders(const HeldBlocks& held, const Definitions& definitions, CodeRoles& roles, Symbols& symbols,
-                Facts& facts) {
+void addHolders(const HeldBlocks& held, const Definitions& definitions, CodeRoles& roles,
+                Symbols& symbols, Facts& facts) {
   Sorter(held, definitions, roles, symbols).addTo(facts);
 }
 

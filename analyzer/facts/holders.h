@@ -26,8 +26,8 @@ struct HeldBlocks {
   std::string pathOf(const PythonFrame* module) const;
 };
 
-void addHolders(const HeldBlocks& held, const Definitions& definitions, CodeRoles& roles, Symbols& symbols,
-                Facts& facts);
+void addHolders(const HeldBlocks& held, const Definitions& definitions, CodeRoles& roles,
+                Symbols& symbols, Facts& facts);
 
 // "layers.3.fc1" becomes "layers.*.fc1".
 std::string patternOf(const std::string& path);

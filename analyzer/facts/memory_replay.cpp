@@ -16,12 +16,14 @@ void MemoryReplay::add(const RunReader::Item& item) {
     // The very first tensor may be the one that is refused.
     const auto call = event.record.as<format::Call>();
     const auto& calls = run_.processes()[item.process].definitions().calls;
-    if (const auto found = call.status != 0 ? calls.find(call.definition) : calls.end(); found != calls.end()) {
+    if (const auto found = call.status != 0 ? calls.find(call.definition) : calls.end();
+        found != calls.end()) {
       process.hasTensors = process.hasTensors || found->second.api == format::Api::Framework;
     }
   } else if (event.record.header.type == format::RecordType::Outline) {
     const auto outline = event.record.as<format::Outline>();
-    notePeak({item.process, outline.device, event.time}, {outline.peakBytes, outline.peakTensorBytes}, true);
+    notePeak({item.process, outline.device, event.time},
+             {outline.peakBytes, outline.peakTensorBytes}, true);
   } else if (const auto* begun = process.blocks.apply(event.record, [](auto& /*ended*/) {})) {
     const bool isTensor = begun->block.kind == format::BlockKind::Tensor;
     process.hasTensors = process.hasTensors || isTensor;
@@ -38,7 +40,8 @@ void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGa
   process.peakTensors = std::max(process.peakTensors, own.tensorBytes);
   const auto siblings = siblingsOn(moment);
   const uint64_t bytes = std::accumulate(siblings.begin(), siblings.end(), own.deviceBytes);
-  if (std::tuple(bytes, !isInGap, own.tensorBytes) > std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes)) {
+  if (std::tuple(bytes, !isInGap, own.tensorBytes) >
+      std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes)) {
     peak_ = {bytes, moment, own.tensorBytes, isInGap};
   }
 }

@@ -43,7 +43,8 @@ void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
   } else if (type == RecordType::BlockEnd && isTaken_) {
     const auto end = event.record.as<format::BlockEnd>();
     const auto found = held_.tensors.find(end.name);
-    if (end.space == format::Space::Tensor && found != held_.tensors.end()) found->second.hasEnded = true;
+    if (end.space == format::Space::Tensor && found != held_.tensors.end())
+      found->second.hasEnded = true;
   }
 }
 
@@ -80,8 +81,10 @@ void Snapshot::take(const MemoryReplay& replay) {
   blocks.forEach([&](const Blocks::Entry& entry) {
     const format::BlockBegin& block = entry.block;
     if (block.bytes == 0 || Blocks::indexOf(block.device) != Blocks::indexOf(moment.device)) return;
-    const bool isPyTorchs = seesTensors && block.kind != BlockKind::Tensor && isFromPyTorchPool(definitions_, block.origin);
-    tensorsAreInDriverPool = tensorsAreInDriverPool || (isPyTorchs && block.kind == BlockKind::PoolBlock);
+    const bool isPyTorchs = seesTensors && block.kind != BlockKind::Tensor &&
+                            isFromPyTorchPool(definitions_, block.origin);
+    tensorsAreInDriverPool =
+        tensorsAreInDriverPool || (isPyTorchs && block.kind == BlockKind::PoolBlock);
     if (block.kind == BlockKind::Tensor) held_.tensors[block.name] = {block};
     if (!format::occupiesDevice(block.kind)) return;
     memory_.possibleRounding += roundingOf(block.bytes);
@@ -128,7 +131,8 @@ void Snapshot::finish(const MemoryReplay& replay, Symbols& symbols, Facts& facts
   addHolders(held_, definitions_, roles_, symbols, facts);
   if (memory_.tensors) facts.position = {steps_.step(), steps_.phase()};
   if (const PythonFrame* module = request_.failed ? roles_.moduleOf(*request_.failed) : nullptr) {
-    facts.place = {held_.pathOf(module), module->moduleClass, definitions_.nodeName(request_.failed->node)};
+    facts.place = {held_.pathOf(module), module->moduleClass,
+                   definitions_.nodeName(request_.failed->node)};
   } else if (request_.failed) {
     facts.place.node = definitions_.nodeName(request_.failed->node);
   }

@@ -7,7 +7,8 @@ namespace cuwhy {
 void StepTracker::add(const format::Origin& origin, uint64_t time) {
   Phase next = roles_.phaseOf(origin);
   // A loss is computed outside any module, and so is an evaluation's metric.
-  const bool continues = phase_ == Phase::Forward || (phase_ == Phase::Evaluation && origin.isWithoutGrad != 0);
+  const bool continues =
+      phase_ == Phase::Forward || (phase_ == Phase::Evaluation && origin.isWithoutGrad != 0);
   if (next == Phase::Load && continues) next = phase_;
 
   if (next == Phase::Backward && phase_ != Phase::Backward) {

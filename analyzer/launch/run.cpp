@@ -6,6 +6,7 @@
 
 #include "common/folders.h"
 #include "common/process_status.h"
+#include "common/secrets.h"
 #include "common/settings.h"
 #include "common/visibility.h"
 #include "launch/helper.h"
@@ -13,7 +14,6 @@
 #include "launch/write_guard.h"
 #include "read/dump.h"
 #include "read/input_error.h"
-#include "common/secrets.h"
 #include "report/diagnostics.h"
 #include "simulator/variables.h"
 
@@ -149,7 +149,12 @@ class Launch {
     char** command = &arguments_[jobStart_];
     try {
       for (const auto& [name, value] : variables_) setenv(name.c_str(), value.c_str(), 1);
+      const bool couldWriteHere = access(".", W_OK) == 0;
       applyGuard(guard_, plan_);
+      if (couldWriteHere && access(".", W_OK) != 0 && !options_.isQuiet) {
+        complain("no scratch layer fits " + record_.directory +
+                 ", so the simulated job cannot write to it");
+      }
     } catch (const std::exception& error) {
       complain(error.what());
       return kOwnFailure;

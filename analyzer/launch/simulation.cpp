@@ -101,7 +101,8 @@ std::string neighbourList(const std::vector<std::string>& neighbours, const Card
     const int gpu = numberOr(parts[3], 0);
     const uint64_t bytes = sizeFor("--sim-neighbour", parts[2]);
     if (gpu >= count) throw InputError(fmt::format("--sim-neighbour: there is no GPU {}", gpu));
-    if ((used[static_cast<size_t>(gpu)] += bytes) > card.bytes) {
+    used[static_cast<size_t>(gpu)] += bytes;
+    if (used[static_cast<size_t>(gpu)] > card.bytes) {
       throw InputError(fmt::format("--sim-neighbour: the neighbours need more than GPU {}'s {}",
                                    gpu, formatSize(card.bytes)));
     }

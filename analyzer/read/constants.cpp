@@ -48,9 +48,9 @@ std::optional<int> statusNamed(std::string_view name) {
 }
 
 std::string statusName(format::Api api, int status) {
-  const char* type = api == format::Api::Driver || api == format::Api::Framework    ? "CUresult"
-                     : api == format::Api::Runtime ? "cudaError"
-                                                   : "cublasStatus_t";
+  const char* type = api == format::Api::Driver || api == format::Api::Framework ? "CUresult"
+                     : api == format::Api::Runtime                               ? "cudaError"
+                                                                                 : "cublasStatus_t";
   const char* name = constantName(type, status);
   return name != nullptr ? name : std::string(type) + "(" + std::to_string(status) + ")";
 }

@@ -18,7 +18,8 @@ TensorShape readShape(const format::RecordView& record) {
   const auto fixed = record.as<format::Shape>();
   const format::Dtype* dtype = format::findDtype(fixed.dtype);
   TensorShape shape{{}, dtype != nullptr ? dtype->name : ""};
-  for (auto tail = record.tailAfter<format::Shape>(); tail.size() >= 8 && shape.sizes.size() < fixed.rank; tail.remove_prefix(8)) {
+  for (auto tail = record.tailAfter<format::Shape>();
+       tail.size() >= 8 && shape.sizes.size() < fixed.rank; tail.remove_prefix(8)) {
     shape.sizes.push_back(format::load<int64_t>(tail));
   }
   return shape;
@@ -82,12 +83,15 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
   } else if (type == RecordType::PythonFrame) {
     const auto frame = record.as<format::PythonFrame>();
     // A caller is always defined first, which also rules out a loop in a damaged dump.
-    pythonFrames.try_emplace(frame.id, PythonFrame{textsById[frame.file], std::max(frame.line, 0), textsById[frame.function], frame.module,
-                                                   textsById[frame.moduleClass], frame.caller < frame.id ? frame.caller : 0});
+    pythonFrames.try_emplace(
+        frame.id, PythonFrame{textsById[frame.file], std::max(frame.line, 0),
+                              textsById[frame.function], frame.module, textsById[frame.moduleClass],
+                              frame.caller < frame.id ? frame.caller : 0});
   } else if (type == RecordType::Shape) {
     shapes[record.as<format::Shape>().id] = readShape(record);
   } else if (type == RecordType::AutogradNode) {
-    nodes[record.as<format::AutogradNode>().id] = nodeClass(splitTexts(record.tailAfter<format::AutogradNode>(), 1)[0]);
+    nodes[record.as<format::AutogradNode>().id] =
+        nodeClass(splitTexts(record.tailAfter<format::AutogradNode>(), 1)[0]);
   } else if (type == RecordType::LayerOff) {
     const auto parts = splitTexts(record.tailAfter<format::LayerOff>(), 2);
     layersOff[parts[0]] = parts[1];
@@ -95,14 +99,17 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
     const auto parts = splitTexts(record.tailAfter<format::Exception>(), 3);
     exception = {parts[0], parts[1], parts[2]};
     for (size_t i = 3; i + 2 < parts.size(); i += 3) {
-      exception->frames.push_back({parts[i], static_cast<int>(std::strtol(parts[i + 1].c_str(), nullptr, 10)), parts[i + 2]});
+      exception->frames.push_back({parts[i],
+                                   static_cast<int>(std::strtol(parts[i + 1].c_str(), nullptr, 10)),
+                                   parts[i + 2]});
     }
   }
 }
 
 std::vector<const PythonFrame*> Definitions::pythonStack(uint32_t id) const {
   std::vector<const PythonFrame*> stack;
-  for (auto found = pythonFrames.find(id); id != 0 && found != pythonFrames.end(); found = pythonFrames.find(id)) {
+  for (auto found = pythonFrames.find(id); id != 0 && found != pythonFrames.end();
+       found = pythonFrames.find(id)) {
     stack.push_back(&found->second);
     id = found->second.caller;
   }
@@ -141,9 +148,10 @@ void Definitions::addNativeStack(const format::RecordView& record) {
   for (auto tail = record.tailAfter<format::NativeStack>(); tail.size() >= 8;
        tail.remove_prefix(8)) {
     const auto address = format::load<uint64_t>(tail);
-    auto found = modules.upper_bound(address);
-    if (found != modules.begin() && address <= (--found)->second->end) {
-      stack.push_back({found->second, address - found->second->bias});
+    const auto next = modules.upper_bound(address);
+    const auto module = next != modules.begin() ? std::prev(next)->second : nullptr;
+    if (module && address <= module->end) {
+      stack.push_back({module, address - module->bias});
     } else {
       stack.push_back({nullptr, address});
     }

@@ -33,22 +33,26 @@ bool isNvidiaLibrary(const Module& module) {
 }
 
 bool isPlumbing(const std::string& pythonFile) {
-  const bool isStandard = containsAny(pythonFile, {"/lib/python3", "/lib64/python3"}) && !containsAny(pythonFile, {"-packages/"});
-  const bool isGenerated = containsAny(pythonFile, {"<frozen ", "<eval_with_key>", "/torchinductor_"});
-  return isStandard || isGenerated || containsAny(pythonFile, {"-packages/torch/", "-packages/triton/"});
+  const bool isStandard = containsAny(pythonFile, {"/lib/python3", "/lib64/python3"}) &&
+                          !containsAny(pythonFile, {"-packages/"});
+  const bool isGenerated =
+      containsAny(pythonFile, {"<frozen ", "<eval_with_key>", "/torchinductor_"});
+  return isStandard || isGenerated ||
+         containsAny(pythonFile, {"-packages/torch/", "-packages/triton/"});
 }
 
 bool isUsersPythonFile(const std::string& file) { return !isPlumbing(file) && !isInstalled(file); }
 
 const Frame* modelFrame(const Stack& stack) {
-  const auto found = std::ranges::find_if(stack, [](const Frame& frame) { return frame.isPython && !isPlumbing(frame.file); });
+  const auto found = std::ranges::find_if(
+      stack, [](const Frame& frame) { return frame.isPython && !isPlumbing(frame.file); });
   return found != stack.end() ? &*found : nullptr;
 }
 
 bool isUsersNativeCode(const Module& module, const Frame& frame) {
   const bool isRuntime = startsWithAny(
-      baseName(module.path),
-      {"python", "libpython", "libtorch", "libc10", "libstdc++", "libgomp", "libffi", "_ctypes", "libc.so"});
+      baseName(module.path), {"python", "libpython", "libtorch", "libc10", "libstdc++", "libgomp",
+                              "libffi", "_ctypes", "libc.so"});
   // Inline code from the toolkit's or the compiler's headers, and a static runtime.
   const bool isFromToolkit =
       containsAny(frame.file, {"/include/c++/", "/include/cuda", "/include/cublas", "/include/crt/",

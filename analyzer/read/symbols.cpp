@@ -4,10 +4,10 @@
 #include <fstream>
 
 #include "common/file.h"
+#include "common/secrets.h"
 #include "read/debug_info.h"
 #include "read/json.h"
 #include "read/ownership.h"
-#include "common/secrets.h"
 
 namespace cuwhy {
 namespace {
@@ -94,13 +94,17 @@ Stack Symbols::stackOf(const Definitions& definitions, const format::Origin& ori
   if (origin.pythonStack != 0) {
     // The Python frames say what the interpreter's own would only hint at.
     const auto isInterpreter = [](const Frame& frame) {
-      return baseName(frame.object).starts_with("python") || baseName(frame.object).starts_with("libpython");
+      return baseName(frame.object).starts_with("python") ||
+             baseName(frame.object).starts_with("libpython");
     };
     stack.erase(std::ranges::find_if(stack, isInterpreter), stack.end());
   }
-  for (const PythonFrame* frame : definitions.pythonStack(origin.pythonStack)) stack.push_back(frameOf(*frame));
-  if (origin.node != 0) stack.push_back({.function = definitions.nodeName(origin.node), .isAutogradNode = true});
-  for (const PythonFrame* frame : definitions.pythonStack(origin.forwardStack)) stack.push_back(frameOf(*frame));
+  for (const PythonFrame* frame : definitions.pythonStack(origin.pythonStack))
+    stack.push_back(frameOf(*frame));
+  if (origin.node != 0)
+    stack.push_back({.function = definitions.nodeName(origin.node), .isAutogradNode = true});
+  for (const PythonFrame* frame : definitions.pythonStack(origin.forwardStack))
+    stack.push_back(frameOf(*frame));
   return stack;
 }
 

@@ -63,10 +63,13 @@ class CallLog {
       const auto block = record.as<format::BlockBegin>();
       if (block.kind != format::BlockKind::Tensor) return std::nullopt;
       tensors_[{item.process, block.name}] = block;
-      return item.event.source == Event::Source::Stream ? std::optional(decodeTensor(block, definitions)) : std::nullopt;
+      return item.event.source == Event::Source::Stream
+                 ? std::optional(decodeTensor(block, definitions))
+                 : std::nullopt;
     }
     const auto end = record.as<format::BlockEnd>();
-    if (record.header.type != format::RecordType::BlockEnd || end.space != format::Space::Tensor) return std::nullopt;
+    if (record.header.type != format::RecordType::BlockEnd || end.space != format::Space::Tensor)
+      return std::nullopt;
     auto tensor = tensors_.extract({item.process, end.name});
     if (!tensor) return std::nullopt;
     tensor.mapped().header = end.header;

@@ -46,14 +46,19 @@ Json verdictJson(const Verdict& verdict) {
 
 Json exceptionJson(const std::optional<Exception>& exception) {
   if (!exception) return nullptr;
-  return {{"type", exception->type}, {"message", exception->message}, {"stack", stackJson(exception->stack)}};
+  return {{"type", exception->type},
+          {"message", exception->message},
+          {"stack", stackJson(exception->stack)}};
 }
 
 // An exception with no failed call behind it counts where it came from the GPU's side of the job.
 Json failureJson(const Facts& facts, const Verdict& verdict) {
   const Exception* exception = facts.exception();
-  if (!facts.failure && (exception == nullptr || (!exception->backwardOrigin && !blamesGpu(*exception)))) return nullptr;
-  const Failure failure = facts.failure ? *facts.failure : Failure{.process = *facts.raised, .stack = exception->stack};
+  if (!facts.failure &&
+      (exception == nullptr || (!exception->backwardOrigin && !blamesGpu(*exception))))
+    return nullptr;
+  const Failure failure =
+      facts.failure ? *facts.failure : Failure{.process = *facts.raised, .stack = exception->stack};
   const RecordedCall& call = failure.call;
   const ProcessFacts& process = facts.processes[failure.process];
   const auto position = facts.failure || exception->backwardOrigin ? facts.position : std::nullopt;
@@ -63,20 +68,22 @@ Json failureJson(const Facts& facts, const Verdict& verdict) {
              {"status", failure.inner->statusName()},
              {"args", argumentsJson(failure.inner->arguments)}};
   }
-  return {{"call", textOrNull(call.name)},
-          {"status", facts.failure ? Json(call.statusName()) : Json()},
-          {"message", exception != nullptr ? Json(exception->type + ": " + exception->message) : Json()},
+  return {
+      {"call", textOrNull(call.name)},
+      {"status", facts.failure ? Json(call.statusName()) : Json()},
+      {"message",
+       exception != nullptr ? Json(exception->type + ": " + exception->message) : Json()},
       {"pid", process.pid},
       {"rank", orNull(process.rank)},
       {"device", call.device >= 0 ? Json(call.device) : Json()},
       {"requested", orNull(failure.requested)},
       {"argument", textOrNull(verdict.argument)},
       {"tensor", failure.tensor ? shapeJson(failure.tensor) : Json()},
-          {"module", textOrNull(facts.place.module)},
-          {"module_class", textOrNull(facts.place.moduleClass)},
-          {"node", textOrNull(facts.place.node)},
-          {"step", position ? orNull(position->step) : Json()},
-          {"phase", position ? Json(nameOf(position->phase)) : Json()},
+      {"module", textOrNull(facts.place.module)},
+      {"module_class", textOrNull(facts.place.moduleClass)},
+      {"node", textOrNull(facts.place.node)},
+      {"step", position ? orNull(position->step) : Json()},
+      {"phase", position ? Json(nameOf(position->phase)) : Json()},
       {"stack", stackJson(failure.stack)},
       {"args", argumentsJson(call.arguments)},
       {"inner", inner},
@@ -100,7 +107,10 @@ Json memoryJson(const Facts& facts) {
 }
 
 Json holderJson(const Holder& holder) {
-  Json json{{"bytes", holder.bytes}, {"count", holder.count}, {"category", holder.category}, {"name", textOrNull(holder.name)}};
+  Json json{{"bytes", holder.bytes},
+            {"count", holder.count},
+            {"category", holder.category},
+            {"name", textOrNull(holder.name)}};
   json.update(shapeJson(holder.shape));
   json["optimizer"] = textOrNull(holder.owner);
   json["stack"] = stackJson(holder.stack);
@@ -115,8 +125,8 @@ Json processJson(const ProcessFacts& process) {
           {"signal", orNull(process.signal)},
           {"peak", orNull(process.peak)},
           {"peak_tensors", orNull(process.peakTensors)},
-{"exception", exceptionJson(process.exception)},
-{"program", textOrNull(process.program)},
+          {"exception", exceptionJson(process.exception)},
+          {"program", textOrNull(process.program)},
           {"running", process.isRunning}};
 }
 
@@ -148,7 +158,8 @@ Json libraryJson(const Library& library) {
 }  // namespace
 
 Json shapeJson(const std::optional<TensorShape>& shape) {
-  return {{"shape", shape ? Json(shape->sizes) : Json()}, {"dtype", shape ? textOrNull(shape->dtype) : Json()}};
+  return {{"shape", shape ? Json(shape->sizes) : Json()},
+          {"dtype", shape ? textOrNull(shape->dtype) : Json()}};
 }
 
 Json stackJson(const Stack& stack) {
@@ -190,7 +201,10 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
       {"failure", failureJson(facts, verdict)},
       {"memory", memoryJson(facts)},
       {"holders", listOf(facts.holders, holderJson)},
-      {"activations_by_layer", listOf(facts.activationsByLayer, [](const Layer& layer) { return Json{{"layer", layer.name}, {"bytes", layer.bytes}}; })},
+      {"activations_by_layer", listOf(facts.activationsByLayer,
+                                      [](const Layer& layer) {
+                                        return Json{{"layer", layer.name}, {"bytes", layer.bytes}};
+                                      })},
       {"neighbours", Json::array()},
       {"processes", listOf(facts.processes, processJson)},
       {"recovered", survivedCount(facts)},

@@ -19,7 +19,7 @@ std::string describePosition(const Facts& facts);
 // "activation 4.20 GiB, parameter 475 MiB"
 std::string describeCategories(const Facts& facts);
 
-Lines describeHolders(const Facts& facts, size_t most);
+Lines describeHolders(const Facts& facts, size_t most, size_t width);
 Lines describeLayers(const Facts& facts, size_t most);
 
 }  // namespace cuwhy

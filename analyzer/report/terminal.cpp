@@ -33,7 +33,7 @@ class Page {
     failure();
     if (isFull_ || (facts_.failure && facts_.failure->refusal() != nullptr)) {
       memory();
-      section("Holders", describeHolders(facts_, isFull_ ? 12 : 4), false);
+      section("Holders", describeHolders(facts_, isFull_ ? 12 : 4, style_.width - kMargin), false);
       section("Layers", describeLayers(facts_, isFull_ ? 6 : 2), false);
     }
     section("Why", verdict_.evidence);
@@ -95,9 +95,11 @@ class Page {
                             failure.requested ? " of " + formatSize(*failure.requested) : "",
                             failure.call.statusName())};
     if (failure.isTensorRefusal && failure.requested) {
-      lines.back() = formatSize(*failure.requested) + (failure.tensor ? "  " + failure.tensor->text() : "");
+      lines.back() =
+          formatSize(*failure.requested) + (failure.tensor ? "  " + failure.tensor->text() : "");
     }
-    if (const std::string position = describePosition(facts_); !position.empty()) lines.back() += "  " + position;
+    if (const std::string position = describePosition(facts_); !position.empty())
+      lines.back() += "  " + position;
     if (facts_.processes.size() > 1) {
       lines.back() += fmt::format("  (process {}{})", process.pid,
                                   process.rank ? fmt::format(", rank {}", *process.rank) : "");
@@ -147,7 +149,9 @@ class Page {
       if (bytes.value_or(0) != 0)
         lines.push_back(fmt::format("{:>8}  {}", formatSize(*bytes), what));
     };
-    if (memory.total) row(memory.total, bar(memory) + (facts_.failure || !facts_.place.node.empty() ? "" : "  at the peak"));
+    if (memory.total)
+      row(memory.total,
+          bar(memory) + (facts_.failure || !facts_.place.node.empty() ? "" : "  at the peak"));
     row(memory.tensors, "tensors: " + describeCategories(facts_));
     row(memory.cached, "cached by PyTorch, unused");
     row(memory.direct,

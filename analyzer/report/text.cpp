@@ -86,7 +86,8 @@ std::string shortPath(const std::string& path, const std::string& directory) {
 
 const Frame* leadingFrame(const Stack& stack) {
   auto found = std::ranges::find_if(stack, &Frame::isUsers);
-  if (const Frame* model = modelFrame(stack); found == stack.end() && model != nullptr) return model;
+  if (const Frame* model = modelFrame(stack); found == stack.end() && model != nullptr)
+    return model;
   if (found == stack.end()) {
     found = std::ranges::find_if(stack, [](const Frame& frame) {
       return !frame.function.empty() && !isNvidiaLibrary({.path = frame.object});

@@ -68,7 +68,8 @@ void readFreeMemory(const void* anchor, int device, format::FailureDetail& detai
 
 }  // namespace
 
-std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory, const void* failedKernel) {
+std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory,
+                            const void* failedKernel) {
   format::FailureDetail detail{.launches = std::atomic_ref(log.header().launches).load()};
   std::string texts = format::joinTexts({readDriverLog(anchor)});
   {

@@ -8,6 +8,7 @@
 namespace cuwhy {
 
 // A format::FailureDetail and its texts. `anchor` picks the driver, and may be null.
-std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory, const void* failedKernel);
+std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory,
+                            const void* failedKernel);
 
 }  // namespace cuwhy

@@ -34,9 +34,8 @@ bool mayBeOutOfMemory(Api api, int status) {
 }
 
 const char* skipName(const char* names) {
-  while (*names != '\0' && *names++ != ' ') {
-  }
-  return names;
+  const char* end = names + std::strcspn(names, " ");
+  return *end == ' ' ? end + 1 : end;
 }
 
 }  // namespace
@@ -101,7 +100,8 @@ void HookedCall::finish() {
   if (!succeeded()) {
     ++cuwhyThread.failures;
     cuwhyThread.wasOutOfMemory = mayBeOutOfMemory(hook().api, status_);
-    withDetail = std::string(tail) + describeFailure(*log_, real(), device(), cuwhyThread.wasOutOfMemory, failedKernel_);
+    withDetail = std::string(tail) + describeFailure(*log_, real(), device(),
+                                                     cuwhyThread.wasOutOfMemory, failedKernel_);
     tail = withDetail;
     measurePools(*this);
     recordModules(*log_);

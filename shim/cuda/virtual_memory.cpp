@@ -60,7 +60,9 @@ void onRetainHandle(HookedCall& call, CUmemGenericAllocationHandle* handle, void
   auto& memory = processState<VirtualMemory>();
   const std::scoped_lock lock(memory.mutex);
   auto mapping = memory.byMapping.upper_bound(reinterpret_cast<uintptr_t>(address));
-  if (mapping == memory.byMapping.begin() || !(--mapping)->second) return;
+  if (mapping == memory.byMapping.begin()) return;
+  --mapping;
+  if (!mapping->second) return;
   ++mapping->second->references;
   memory.byHandle[*handle] = mapping->second;
 }

@@ -19,7 +19,7 @@ struct Entry {
   std::atomic<uint64_t> answer;
 };
 
-constexpr size_t kEntryBits = 12;
+constexpr size_t kEntryBits = 14;
 std::array<Entry, size_t{1} << kEntryBits> entries;
 
 Entry* entryFor(uint64_t question) {
@@ -46,7 +46,11 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
 
   const KeepErrno keepErrno;
   try {
-    void* address = findFunction(name, version, anchor, search);
+    // PyTorch launches from thousands of call sites, and the answer is the same for all of them.
+    const auto object = objectAt(anchor);
+    void* address = object && object->identity() != nullptr && object->identity() != anchor
+                        ? findFunctionCached(key, name, version, object->identity(), search)
+                        : findFunction(name, version, anchor, search);
     if (entry != nullptr) {
       entry->answer = address != nullptr ? stamp | reinterpret_cast<uintptr_t>(address) : changes;
     }

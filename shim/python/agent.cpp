@@ -6,7 +6,8 @@
 #include "record/process.h"
 
 asm(".pushsection .rodata\n"
-    "cuwhyAgentSource: .incbin \"" CUWHY_AGENT_SOURCE "\"\n"
+    "cuwhyAgentSource: .incbin \"" CUWHY_AGENT_SOURCE
+    "\"\n"
     ".byte 0\n"
     ".popsection");
 extern "C" const char cuwhyAgentSource[] __attribute__((visibility("hidden")));
@@ -45,10 +46,12 @@ void record(int kind, uint64_t address, std::string_view texts) {
   } else if (kind == kException) {
     std::string masked;
     const auto parts = format::splitTexts(texts);
-    for (size_t i = 0; i < parts.size(); ++i) format::appendText(masked, i < 3 ? maskSecrets(parts[i]) : parts[i]);
+    for (size_t i = 0; i < parts.size(); ++i)
+      format::appendText(masked, i < 3 ? maskSecrets(parts[i]) : parts[i]);
     log->append(format::Exception{}, masked);
   } else {
-    log->append(format::Name{.address = address, .kind = static_cast<format::NameKind>(kind)}, texts);
+    log->append(format::Name{.address = address, .kind = static_cast<format::NameKind>(kind)},
+                texts);
   }
 }
 
@@ -85,7 +88,9 @@ Object loadAgent() {
   CALL(int, PyDict_SetItemString, globals, "send", function);
   CALL(int, PyDict_SetItemString, globals, "__builtins__", CALL(Object, PyEval_GetBuiltins));
   Object code = CALL(Object, Py_CompileString, &cuwhyAgentSource[0], "<cuwhy>", kFileInput);
-  return code != nullptr && CALL(Object, PyEval_EvalCode, code, globals, globals) != nullptr ? globals : nullptr;
+  return code != nullptr && CALL(Object, PyEval_EvalCode, code, globals, globals) != nullptr
+             ? globals
+             : nullptr;
 }
 
 // -1 raises the exception that is set in the job's own code.
@@ -100,12 +105,15 @@ int runInInterpreter(void* /*unused*/) {
     if (CALL(int, PyErr_ExceptionMatches, *PYTHON_SYMBOL(PyExc_Exception, Object*)) == 0) return -1;
     CALL(void, PyErr_Clear);
     agent.isBroken = true;
-    ownWork([] { Process::current().reportLayerOff("names and exceptions", "this Python cannot run the agent"); });
+    ownWork([] {
+      Process::current().reportLayerOff("names and exceptions", "this Python cannot run the agent");
+    });
     return 0;
   }
   if (!agent.wantsNames.exchange(false)) return 0;
   // The agent keeps its own errors to itself. What comes out is the job's, such as Ctrl-C.
-  Object result = CALL(Object, PyObject_CallObject, CALL(Object, PyDict_GetItemString, agent.globals, "on_failure"), Object{});
+  Object result = CALL(Object, PyObject_CallObject,
+                       CALL(Object, PyDict_GetItemString, agent.globals, "on_failure"), Object{});
   CALL(void, Py_DecRef, result);
   return result != nullptr ? 0 : -1;
 }

@@ -52,7 +52,7 @@ def instances(base: type) -> list[Any]:
 
 
 def attribute(thing: object, base: type, name: str) -> dict[Any, Any]:
-    value = dict.get(base.__dict__["__dict__"].__get__(thing), name)
+    value: Any = dict.get(base.__dict__["__dict__"].__get__(thing), name)
     return value if issubclass(type(value), dict) else {}
 
 

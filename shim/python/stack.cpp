@@ -47,7 +47,8 @@ void appendUtf8(std::string& text, uint32_t code) {
   }
   const int following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
   text += static_cast<char>(0xff80 >> following | code >> (6 * following));
-  for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+  for (int i = following - 1; i >= 0; --i)
+    text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
 }
 
 struct Frame {
@@ -60,7 +61,9 @@ class Interpreter {
  public:
   uint32_t record(Log& log) {
     if (state_ == State::Off || !isRunning()) return 0;
-    if (const uint32_t only = onlyThread_.load(std::memory_order_relaxed); only != 0 && only != threadId()) return 0;
+    if (const uint32_t only = onlyThread_.load(std::memory_order_relaxed);
+        only != 0 && only != threadId())
+      return 0;
     const auto threadState = PYTHON_SYMBOL(PyGILState_GetThisThreadState, Address (*)());
     const Address thread = threadState != nullptr ? threadState() : 0;
     if (thread == 0 || (state_ == State::Unchecked && !check(thread))) return 0;
@@ -78,9 +81,11 @@ class Interpreter {
     if (const uint32_t known = stacks_.find(hash)) return known;
 
     uint32_t id = 0;
-    while (count != 0 && (id = internFrame(log, frames[--count], id)) != 0) {
+    while (count != 0) {
+      id = internFrame(log, frames[--count], id);
+      if (id == 0) return 0;
     }
-    if (id != 0) stacks_.alias(hash, id);
+    stacks_.alias(hash, id);
     return id;
   }
 
@@ -91,11 +96,14 @@ class Interpreter {
 
   Address innermost(Address thread, Address (*load)(Address, size_t)) const {
     const Address first = load(thread, layout_->currentFrame);
-    return layout_->innerCurrentFrame == kNone || first == 0 ? first : load(first, layout_->innerCurrentFrame);
+    return layout_->innerCurrentFrame == kNone || first == 0
+               ? first
+               : load(first, layout_->innerCurrentFrame);
   }
 
   bool isInternal(Address frame) const {
-    return layout_->owner != kNone && read<unsigned char>(frame, layout_->owner) >= kFirstInternalOwner;
+    return layout_->owner != kNone &&
+           read<unsigned char>(frame, layout_->owner) >= kFirstInternalOwner;
   }
 
   // Walks this thread's frames with reads that cannot fault. False also if it has none yet.
@@ -113,10 +121,12 @@ class Interpreter {
     stringType_ = reinterpret_cast<Address>(PYTHON_SYMBOL(PyUnicode_Type, void*));
     lineAt_ = PYTHON_SYMBOL(PyCode_Addr2Line, int (*)(Address, int));
     const auto typeType = reinterpret_cast<Address>(PYTHON_SYMBOL(PyType_Type, void*));
-    bool isSound = layout_ != nullptr && lineAt_ != nullptr && readSafely(codeType, kObjectType) == typeType;
+    bool isSound =
+        layout_ != nullptr && lineAt_ != nullptr && readSafely(codeType, kObjectType) == typeType;
 
     size_t count = 0;
-    for (Address frame = isSound ? innermost(thread, readSafely) : 0; isSound && frame != 0 && count < kDeepestStack;
+    for (Address frame = isSound ? innermost(thread, readSafely) : 0;
+         isSound && frame != 0 && count < kDeepestStack;
          frame = readSafely(frame, layout_->caller), ++count) {
       isSound = readJob(reinterpret_cast<const char*>(frame + layout_->position)).has_value();
       if (!isSound || isInternal(frame)) continue;
@@ -127,10 +137,17 @@ class Interpreter {
                 readSafely(readSafely(code, layout_->lineTable), kObjectType) ==
                     reinterpret_cast<Address>(PYTHON_SYMBOL(PyBytes_Type, void*));
     }
-    if (isSound && count == 0) return false;
+    if (isSound && count == 0) {
+      // The interpreter's own main thread always has frames; any other may have none.
+      const bool mustHaveFrames = threadId() == static_cast<uint32_t>(getpid()) &&
+                                  baseName(realPath("/proc/self/exe")).starts_with("python");
+      if (!mustHaveFrames) return false;
+      isSound = false;
+    }
     state_ = isSound ? State::On : State::Off;
     if (!isSound) {
-      Process::current().reportLayerOff("Python stacks", "the frames of Python " + version + " are not laid out as expected");
+      Process::current().reportLayerOff(
+          "Python stacks", "the frames of Python " + version + " are not laid out as expected");
     }
     startAgent();
     return isSound;
@@ -140,7 +157,8 @@ class Interpreter {
   std::string_view asciiOf(Address string) const {
     constexpr uint32_t kCompactAscii = 0x60;
     if ((read<uint32_t>(string, kStringState) & kCompactAscii) != kCompactAscii) return {};
-    return {reinterpret_cast<const char*>(string + layout_->asciiText), read(string, kObjectLength)};
+    return {reinterpret_cast<const char*>(string + layout_->asciiText),
+            read(string, kObjectLength)};
   }
 
   std::string textOf(Address string) const {
@@ -150,7 +168,9 @@ class Interpreter {
     std::string text;
     for (size_t i = 0; i < read(string, kObjectLength); ++i) {
       const size_t at = layout_->wideText + i * width;
-      appendUtf8(text, width == 1 ? read<uint8_t>(string, at) : width == 2 ? read<uint16_t>(string, at) : read<uint32_t>(string, at));
+      appendUtf8(text, width == 1   ? read<uint8_t>(string, at)
+                       : width == 2 ? read<uint16_t>(string, at)
+                                    : read<uint32_t>(string, at));
     }
     return text;
   }
@@ -158,7 +178,8 @@ class Interpreter {
   Frame describe(Address frame) const {
     Frame described{untagged(read(frame, layout_->code))};
     if (layout_->instructions != kNone) {
-      described.offset = static_cast<int>(read(frame, layout_->position) - (described.code + layout_->instructions));
+      described.offset = static_cast<int>(read(frame, layout_->position) -
+                                          (described.code + layout_->instructions));
     } else {
       described.offset = read<int>(frame, layout_->position) * (layout_->minor == 10 ? 2 : 1);
     }
@@ -172,7 +193,9 @@ class Interpreter {
     return described;
   }
 
-  static const char* classOf(Address object) { return read<const char*>(read(object, kObjectType), kTypeName); }
+  static const char* classOf(Address object) {
+    return read<const char*>(read(object, kObjectType), kTypeName);
+  }
 
   // A code object's address is used again once it is freed, as happens with every notebook cell, so
   // some of its contents go in too.
@@ -180,16 +203,22 @@ class Interpreter {
     const Address file = read(frame.code, layout_->file);
     const Address lines = read(frame.code, layout_->lineTable);
     const std::string_view path = asciiOf(file);
-    uint64_t hash = mix(frame.code, static_cast<uint64_t>(frame.offset) << 32 | read<uint32_t>(frame.code, layout_->firstLine));
+    uint64_t hash = mix(frame.code, static_cast<uint64_t>(frame.offset) << 32 |
+                                        read<uint32_t>(frame.code, layout_->firstLine));
     hash = mix(hash, file ^ read(frame.code, layout_->name) << 16);
     const size_t lineBytes = read(lines, kObjectLength);
-    hash = mix(hash, lineBytes >= 8 ? read(lines, kBytesData) + lineBytes : read<uint8_t>(lines, kBytesData) + (lineBytes << 8));
-    if (path.size() >= 11) hash = mix(hash, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
-    return frame.module == 0 ? hash : mix(hash, frame.module ^ read(frame.module, kObjectType) << 16);
+    const std::string_view table(reinterpret_cast<const char*>(lines + kBytesData), lineBytes);
+    hash = mix(hash, format::load<uint64_t>(table) + lineBytes);
+    // A notebook's cells differ in the last digits of their file's name.
+    if (path.size() >= 11)
+      hash = mix(hash, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
+    return frame.module == 0 ? hash
+                             : mix(hash, frame.module ^ read(frame.module, kObjectType) << 16);
   }
 
   uint32_t internText(Log& log, const std::string& text) {
-    return texts_.intern(log, Interner::hashOf(text), [&](uint32_t id) { log.append(format::Text{.id = id}, text); });
+    return texts_.intern(log, Interner::hashOf(text),
+                         [&](uint32_t id) { log.append(format::Text{.id = id}, text); });
   }
 
   uint32_t internFrame(Log& log, const Frame& frame, uint32_t caller) {
@@ -197,12 +226,13 @@ class Interpreter {
     if (const uint32_t known = frames_.find(hash)) return known;
     std::string file = textOf(read(frame.code, layout_->file));
     if (!file.starts_with('/') && !file.starts_with('<')) file = realPath(file);
-    format::PythonFrame record{.module = frame.module,
-                               .caller = caller,
-                               .file = internText(log, file),
-                               .function = internText(log, textOf(read(frame.code, layout_->name))),
-                               .moduleClass = frame.module != 0 ? internText(log, classOf(frame.module)) : 0,
-                               .line = lineAt_(frame.code, frame.offset)};
+    format::PythonFrame record{
+        .module = frame.module,
+        .caller = caller,
+        .file = internText(log, file),
+        .function = internText(log, textOf(read(frame.code, layout_->name))),
+        .moduleClass = frame.module != 0 ? internText(log, classOf(frame.module)) : 0,
+        .line = lineAt_(frame.code, frame.offset)};
     return frames_.intern(log, hash, [&](uint32_t id) {
       record.id = id;
       log.append(record);

@@ -55,7 +55,8 @@ struct Autograd {
 
 void noteEndOfThread(void* lines) {
   auto* ended = static_cast<ForwardLines*>(lines);
-  if (ended->process == &Process::current()) ended->endedAt = ++processState<Autograd>().threadsEnded;
+  if (ended->process == &Process::current())
+    ended->endedAt = ++processState<Autograd>().threadsEnded;
   cuwhyThread.forwardLines = nullptr;
 }
 
@@ -71,7 +72,8 @@ ForwardLines& linesOfThisThread(uint64_t number) {
   own = &autograd.threads.emplace_back();
   own->process = &Process::current();
   own->first = number;
-  if (!autograd.endOfThread && pthread_key_create(&autograd.endOfThread.emplace(), noteEndOfThread) != 0) {
+  if (!autograd.endOfThread &&
+      pthread_key_create(&autograd.endOfThread.emplace(), noteEndOfThread) != 0) {
     autograd.endOfThread.reset();
   }
   if (autograd.endOfThread) pthread_setspecific(*autograd.endOfThread, own);
@@ -91,12 +93,15 @@ uint32_t findForwardStack(uint64_t number, bool isNested) {
   const ForwardLines* own = cuwhyThread.forwardLines;
   const std::scoped_lock lock(autograd.mutex);
   // A nested pass belongs to a checkpoint, whose forward part this thread has just run again.
-  const auto ownStack = own != nullptr && own->process == &Process::current() ? own->stackOf(number) : std::nullopt;
+  const auto ownStack =
+      own != nullptr && own->process == &Process::current() ? own->stackOf(number) : std::nullopt;
   if (isNested && ownStack) return *ownStack;
   for (const bool wantsLiving : {true, false}) {
     std::optional<uint32_t> found;
     for (const ForwardLines& lines : autograd.threads) {
-      const auto stack = &lines != own && (lines.endedAt == 0) == wantsLiving ? lines.stackOf(number) : std::nullopt;
+      const auto stack = &lines != own && (lines.endedAt == 0) == wantsLiving
+                             ? lines.stackOf(number)
+                             : std::nullopt;
       if (stack && found && *stack != *found) return 0;
       if (stack) found = stack;
     }
@@ -106,7 +111,9 @@ uint32_t findForwardStack(uint64_t number, bool isNested) {
 }
 
 // Every polymorphic object begins with its table, and the entry before that is its type.
-const char* classOf(const void* node) { return (*static_cast<const std::type_info* const* const*>(node))[-1]->name(); }
+const char* classOf(const void* node) {
+  return (*static_cast<const std::type_info* const* const*>(node))[-1]->name();
+}
 
 // One class of node always has the highest number, which shows whether we read the right field.
 void checkLayout(const void* node) {
@@ -116,15 +123,16 @@ void checkLayout(const void* node) {
     return;
   }
   autograd.areNumbersWrong = true;
-  Process::current().reportLayerOff("forward lines", "this PyTorch's autograd nodes are not laid out as expected");
+  Process::current().reportLayerOff("forward lines",
+                                    "this PyTorch's autograd nodes are not laid out as expected");
 }
 
 std::pair<uint16_t, uint32_t> describe(Log& log, const RunningNode& running) {
   auto& autograd = processState<Autograd>();
   const char* name = classOf(running.node);
-  const uint32_t id = autograd.nodes.intern(log, reinterpret_cast<uintptr_t>(name), [&](uint32_t fresh) {
-    log.append(format::AutogradNode{.id = fresh}, name);
-  });
+  const uint32_t id = autograd.nodes.intern(
+      log, reinterpret_cast<uintptr_t>(name),
+      [&](uint32_t fresh) { log.append(format::AutogradNode{.id = fresh}, name); });
   if (autograd.areNumbersWrong) return {id, 0};
   return {id, findForwardStack(sequenceNumberOf(running.node), running.outer != nullptr)};
 }
@@ -147,17 +155,19 @@ TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incre
   if (Log* log = Process::current().logIfOpen()) {
     ownWork([&] {
       ForwardLines& lines = linesOfThisThread(number);
-      lines.stacks[number % ForwardLines::kWindow].store(recordPythonStack(*log), std::memory_order_relaxed);
+      lines.stacks[number % ForwardLines::kWindow].store(recordPythonStack(*log),
+                                                         std::memory_order_relaxed);
       lines.end.store(number + 1, std::memory_order_release);
     });
   }
   return number;
 }
 
-TORCH_HOOK(void, evaluateFunction,
-           "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_"
-           "11InputBufferERKS2_INS0_10ReadyQueueEE",
-           Word engine, Word task, const void* node, Word inputs, Word queue) {
+TORCH_HOOK(
+    void, evaluateFunction,
+    "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_"
+    "11InputBufferERKS2_INS0_10ReadyQueueEE",
+    Word engine, Word task, const void* node, Word inputs, Word queue) {
   const RunningNode running{node, cuwhyThread.runningNode};
   const Scoped<const RunningNode> scoped(cuwhyThread.runningNode, &running);
   Log* log = Process::current().logIfOpen();

@@ -22,7 +22,10 @@ constexpr int kDtypeShift = 56;
 Word request(Function real, const Words& words, int32_t dtype, bool hasStrides) {
   const auto callReal = [&] { return std::apply(real, words); };
   if (words[2] > kHighestRank) return callReal();
-  TensorRequest request{{reinterpret_cast<const int64_t*>(words[1]), words[2]}, dtype, hasStrides, cuwhyThread.failures};
+  TensorRequest request{{reinterpret_cast<const int64_t*>(words[1]), words[2]},
+                        dtype,
+                        hasStrides,
+                        cuwhyThread.failures};
   const Scoped scoped(cuwhyThread.tensorRequest, &request);
   OnUnwind guard{[&] { onRequestFailed(request); }};
   const Word result = callReal();
@@ -51,7 +54,8 @@ Word create(Function real, const Words& words, int32_t dtype, bool hasStrides) {
 Word resize(Function real, const Words& words) {
   int32_t dtype = format::kUnknownDtype;
   for (const uint64_t entry : cuwhyThread.lastEmptyTensors) {
-    if (entry << 8 == implementationOf(words[0]) << 8) dtype = static_cast<int8_t>(entry >> kDtypeShift);
+    if (entry << 8 == implementationOf(words[0]) << 8)
+      dtype = static_cast<int32_t>(static_cast<int64_t>(entry) >> kDtypeShift);
   }
   return request(real, words, dtype, false);
 }
@@ -59,11 +63,13 @@ Word resize(Function real, const Words& words) {
 int32_t plainDtype(Word word) { return static_cast<uint8_t>(word); }
 
 // c10::optional has its flag first. Without a value PyTorch takes the default dtype.
-int32_t optionalDtype(Word word) { return (word & 0xff) == 1 ? plainDtype(word >> 8) : format::kUnknownDtype; }
+int32_t optionalDtype(Word word) {
+  return (word & 0xff) == 1 ? plainDtype(word >> 8) : format::kUnknownDtype;
+}
 
 }  // namespace
 
-#define SHAPE_HOOK(name, mangled, body)                                                            \
+#define SHAPE_HOOK(name, mangled, body)                                                           \
   TORCH_HOOK(Word, name, mangled, Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
              Word i, Word j) {                                                                    \
     const Words words{a, b, c, d, e, f, g, h, i, j};                                              \

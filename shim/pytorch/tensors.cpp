@@ -43,10 +43,14 @@ uint64_t denseBytes(const TensorRequest& request) {
 uint32_t recordShape(Log& log, uint64_t blockBytes) {
   const TensorRequest* request = cuwhyThread.tensorRequest;
   if (request == nullptr || (!request->hasStrides && denseBytes(*request) > blockBytes)) return 0;
-  const std::string_view sizes(reinterpret_cast<const char*>(request->sizes.data()), request->sizes.size_bytes());
+  const std::string_view sizes(reinterpret_cast<const char*>(request->sizes.data()),
+                               request->sizes.size_bytes());
   const uint64_t hash = Interner::hashOf(sizes) + static_cast<uint64_t>(request->dtype);
   return processState<Tensors>().shapes.intern(log, hash, [&](uint32_t id) {
-    log.append(format::Shape{.id = id, .dtype = request->dtype, .rank = static_cast<uint32_t>(request->sizes.size())}, sizes);
+    log.append(format::Shape{.id = id,
+                             .dtype = request->dtype,
+                             .rank = static_cast<uint32_t>(request->sizes.size())},
+               sizes);
   });
 }
 
@@ -75,7 +79,8 @@ void recordRefusal(Log& log, uint64_t bytes, int device) {
                           .status = 2,  // out of memory, as the driver numbers it
                           .device = static_cast<int16_t>(device),
                           .argumentCount = arguments.size()},
-             std::string(format::bytesOf(arguments)) + describeFailure(log, nullptr, device, true, nullptr));
+             std::string(format::bytesOf(arguments)) +
+                 describeFailure(log, nullptr, device, true, nullptr));
   askForNames();
 }
 
@@ -105,12 +110,14 @@ bool isFromAllocator(const HookedCall& call) {
 void onRequestFailed(TensorRequest& request) {
   // PyTorch 1 and the cudaMallocAsync allocator do not announce a refusal.
   Log* log = Process::current().logIfOpen();
-  if (log == nullptr || request.isRefusalRecorded || cuwhyThread.failures == request.failuresBefore ||
-      !cuwhyThread.wasOutOfMemory) {
+  if (log == nullptr || request.isRefusalRecorded ||
+      cuwhyThread.failures == request.failuresBefore || !cuwhyThread.wasOutOfMemory) {
     return;
   }
   const bool hasSize = format::findDtype(request.dtype) != nullptr;
-  ownWork([&] { recordRefusal(*log, hasSize ? denseBytes(request) : format::kUnknown, currentDevice(nullptr)); });
+  ownWork([&] {
+    recordRefusal(*log, hasSize ? denseBytes(request) : format::kUnknown, currentDevice(nullptr));
+  });
 }
 
 void onRuntimeMalloc(HookedCall& call, void** pointer, size_t bytes) {
@@ -139,8 +146,8 @@ void onRuntimeFree(HookedCall& call, void* pointer) {
 USAGE_HOOK(reportUsage, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")
 USAGE_HOOK(reportUsageInVersion1, "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE")
 
-TORCH_HOOK(void, reportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE", uint64_t bytes,
-           Word allocated, Word reserved, Word packedDevice) {
+TORCH_HOOK(void, reportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
+           uint64_t bytes, Word allocated, Word reserved, Word packedDevice) {
   const auto device = format::load<Device>(format::bytesOf(packedDevice));
   if (Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr) {
     ownWork([&] { recordRefusal(*log, bytes, device.index); });

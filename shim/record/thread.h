@@ -19,7 +19,7 @@ struct ThreadState {
   uint16_t newestAskedFor;
   bool askedForPrivateTables;
   bool wasOutOfMemory;  // the last failure
-  uint32_t failures;  // recorded so far
+  uint32_t failures;    // recorded so far
   uint16_t depth;
   uint16_t inFlightSlot;
   bool inOwnWork;  // hooks pass straight through while cuwhy itself is calling

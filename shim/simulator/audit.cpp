@@ -26,7 +26,8 @@ constexpr std::array<StandIn, 6> kStandIns{{{"cuda", "1", false},
                                             {"nvidia-ml", "1", false},
                                             {"cudart", "13", true},
                                             {"cublas", "13", true},
-                                            {"cublasLt", "13", true}, {"cudnn", "9", true}}};
+                                            {"cublasLt", "13", true},
+                                            {"cudnn", "9", true}}};
 
 std::array<char, PATH_MAX> folder;
 std::array<char, 256> kept;

@@ -17,7 +17,11 @@ def test_hugging_face_trainer_is_explained_by_module(cuwhy):
     layers = {entry["layer"]: entry["bytes"] for entry in report["activations_by_layer"]}
     assert layers["transformer.h.1"] == pytest.approx(layers["transformer.h.2"], rel=0.01)
     weights = next(h for h in report["holders"] if h["name"] == "transformer.h.*.mlp.c_fc.weight")
-    assert (weights["count"], weights["shape"], weights["category"]) == (12, [768, 3072], "parameter")
+    assert (weights["count"], weights["shape"], weights["category"]) == (
+        12,
+        [768, 3072],
+        "parameter",
+    )
     assert any(h["dtype"] == "float16" for h in report["holders"] if h["category"] == "activation")
 
 
@@ -53,7 +57,10 @@ def test_threads_train_side_by_side_and_one_fails(cuwhy):
     """
     cuwhy.torch_job(code, timeout=120)
     report = cuwhy.explain()
-    assert (report["verdict"]["cause"], report["failure"]["tensor"]["shape"]) == ("gpu-too-small", [9000, 50000])
+    assert (report["verdict"]["cause"], report["failure"]["tensor"]["shape"]) == (
+        "gpu-too-small",
+        [9000, 50000],
+    )
     assert report["failure"]["module_class"] == "Linear"
 
 
@@ -70,7 +77,11 @@ def test_the_failing_worker_of_mp_spawn_is_named(cuwhy, version):
     cuwhy.torch_job(code, gpu="1Gx2", version=version)
     report = cuwhy.explain()
     failure = report["failure"]
-    assert (verdict_of(report), failure["device"], failure["module"]) == (("gpu-too-small", "likely"), 1, "1")
+    assert (verdict_of(report), failure["device"], failure["module"]) == (
+        ("gpu-too-small", "likely"),
+        1,
+        "1",
+    )
     assert "out of memory" in failure["message"]
 
 

@@ -135,8 +135,14 @@ def test_an_error_in_backward_names_its_forward_line_too(cuwhy):
     """
     cuwhy.torch_job(code)
     report = cuwhy.explain()
-    assert (report["verdict"]["cause"], report["failure"]["node"]) == ("not-cuda", "SigmoidBackward0")
-    assert sources_in(report["failure"]["stack"]) == ["squashed = signal.sigmoid()", "loss.backward()"]
+    assert (report["verdict"]["cause"], report["failure"]["node"]) == (
+        "not-cuda",
+        "SigmoidBackward0",
+    )
+    assert sources_in(report["failure"]["stack"]) == [
+        "squashed = signal.sigmoid()",
+        "loss.backward()",
+    ]
 
 
 def test_several_models_and_optimizers_are_told_apart(cuwhy):
@@ -150,8 +156,12 @@ with torch.no_grad():
     critic(torch.ones(150000, 512, device='cuda'))"""
     cuwhy.torch_job(MODEL + code)
     report = cuwhy.explain()
-    assert {"generator.layers.*.fc1.weight", "critic.layers.*.fc1.weight"} <= set(named(report, "parameter"))
-    owners = {(h["name"].split(".")[0], h["optimizer"]) for h in report["holders"] if h["optimizer"]}
+    assert {"generator.layers.*.fc1.weight", "critic.layers.*.fc1.weight"} <= set(
+        named(report, "parameter")
+    )
+    owners = {
+        (h["name"].split(".")[0], h["optimizer"]) for h in report["holders"] if h["optimizer"]
+    }
     assert owners == {("generator", "fast"), ("critic", "slow")}
     assert report["failure"]["module"].startswith("critic.layers.0")
     assert position(report) == (3, "evaluation")
@@ -182,7 +192,11 @@ kept = model(torch.ones(10000, 512, device='cuda'))
     for holder in cuwhy.explain()["holders"]:
         sums[holder["category"]] = sums.get(holder["category"], 0) + holder["bytes"]
     weights = 4 * (2 * 512 * 1024 + 1024 + 512) * 4
-    assert [sums[c] for c in ("parameter", "gradient", "optimizer")] == [weights, weights, 2 * weights]
+    assert [sums[c] for c in ("parameter", "gradient", "optimizer")] == [
+        weights,
+        weights,
+        2 * weights,
+    ]
     assert sums["activation"] > 200 * MiB
 
 
@@ -206,7 +220,9 @@ LIMITED = "torch.cuda.set_per_process_memory_fraction(0.1); torch.empty(50 * MiB
     ],
     ids=["retried", "caught", "caught-then-other", "tidied-up", "wrapped", "limited"],
 )
-def test_the_exception_that_ended_the_job_is_told_from_the_others(cuwhy, code, cause, recovered, says):
+def test_the_exception_that_ended_the_job_is_told_from_the_others(
+    cuwhy, code, cause, recovered, says
+):
     cuwhy.torch_job(code)
     report = cuwhy.explain()
     assert (report["verdict"]["cause"], report["recovered"]) == (cause, recovered)
@@ -247,3 +263,9 @@ def test_naming_runs_none_of_the_jobs_code_and_keeps_nothing_alive(cuwhy):
     """
     assert cuwhy.torch_job(code).stdout == "0\n"
     assert named(cuwhy.explain(), "parameter") == {"weight": 1}
+
+
+def test_a_probe_for_a_gpu_is_not_blamed_for_a_later_mistake(cuwhy):
+    code = "assert not torch.cuda.is_available(); raise ValueError('no such split')"
+    cuwhy.torch_job(code, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert cuwhy.explain()["verdict"]["cause"] == "not-cuda"

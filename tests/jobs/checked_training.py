@@ -24,7 +24,9 @@ def check():
 
 
 layers = [nn.TransformerEncoderLayer(1024, 8, 4096) for _ in range(2)]
-model = nn.Sequential(nn.Embedding(500_000, 1024, _weight=torch.empty(500_000, 1024, device="cuda")), *layers).cuda()
+model = nn.Sequential(
+    nn.Embedding(500_000, 1024, _weight=torch.empty(500_000, 1024, device="cuda")), *layers
+).cuda()
 optimizer = torch.optim.Adam(model.parameters())
 check()
 for step in range(3):

@@ -46,9 +46,11 @@ def test_that_needs_no_root(ordinary_user):
 
 def test_files_beside_and_below_a_mount_are_safe_too(cuwhy):
     script = f"""mkdir data && mount -t tmpfs none data && echo good | tee data/a b >/dev/null
-        {CUWHY} run -q --simulate 1G sh -c 'echo zeros >data/a; echo zeros >b; cat data/a'
+        {CUWHY} run --simulate 1G sh -c 'echo zeros >data/a; echo zeros >b; cat data/a'
         cat data/a b"""
-    assert cuwhy.bare("unshare", "-Urm", "sh", "-c", script).stdout == "zeros\ngood\ngood\n"
+    result = cuwhy.bare("unshare", "-Urm", "sh", "-c", script)
+    assert result.stdout == "zeros\ngood\ngood\n"
+    assert f"no scratch layer fits {cuwhy.folder}" in result.stderr
 
 
 def test_without_mounts_writes_are_denied(cuwhy):

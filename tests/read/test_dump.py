@@ -204,7 +204,7 @@ def test_a_running_job_is_said_to_be_running(cuwhy):
 
 
 def test_a_dump_of_format_1_still_opens(cuwhy):
-    shutil.unpack_archive(ROOT / "tests/read/format-1.tar.xz", cuwhy.folder, filter="data")
+    cuwhy.bare("tar", "xf", ROOT / "tests/read/format-1.tar.gz")
     report = cuwhy.explain("format-1")
     assert verdict_of(report) == ("gpu-too-small", "likely")
     assert (report["failure"]["requested"], report["gaps"]) == (491520000, [])

@@ -50,8 +50,9 @@ extern "C" cudnnStatus_t simMissing(const void* /*firstArgument*/, const char* f
 extern "C" cudnnStatus_t simKernelOnly(cudnnHandle_t handle, const char* function) {
   if (const int fault = faultFor(function)) return static_cast<cudnnStatus_t>(fault);
   if (handle == nullptr) return CUDNN_STATUS_BAD_PARAM;
-  return launchNamedKernel(function, handle->stream) == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS
-                                                                     : CUDNN_STATUS_EXECUTION_FAILED;
+  return launchNamedKernel(function, handle->stream) == CUDA_SUCCESS
+             ? CUDNN_STATUS_SUCCESS
+             : CUDNN_STATUS_EXECUTION_FAILED;
 }
 
 size_t cudnnGetVersion() {
@@ -80,7 +81,8 @@ void cudnnGetLastErrorString(char* message, size_t bytes) {
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   RETURN_FAULT(cudnnStatus_t);
   if (handle == nullptr) return CUDNN_STATUS_BAD_PARAM;
-  return ensureContext() == CUDA_SUCCESS ? give(handle, new cudnnContext) : CUDNN_STATUS_NOT_INITIALIZED;
+  return ensureContext() == CUDA_SUCCESS ? give(handle, new cudnnContext)
+                                         : CUDNN_STATUS_NOT_INITIALIZED;
 }
 
 cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
@@ -105,17 +107,19 @@ cudnnStatus_t cudnnDestroyTensorDescriptor(cudnnTensorDescriptor_t tensor) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type, int rank,
-                                         const int sizes[], const int strides[]) {
-  if (tensor == nullptr || rank < 1 || rank > CUDNN_DIM_MAX || *std::min_element(sizes, sizes + rank) <= 0) {
+cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type,
+                                         int rank, const int sizes[], const int strides[]) {
+  if (tensor == nullptr || rank < 1 || rank > CUDNN_DIM_MAX ||
+      *std::min_element(sizes, sizes + rank) <= 0) {
     return CUDNN_STATUS_BAD_PARAM;
   }
   *tensor = {type, {sizes, sizes + rank}, {strides, strides + rank}};
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnGetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, int room, cudnnDataType_t* type,
-                                         int* rank, int sizes[], int strides[]) {
+cudnnStatus_t cudnnGetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, int room,
+                                         cudnnDataType_t* type, int* rank, int sizes[],
+                                         int strides[]) {
   if (tensor == nullptr || room < 0) return CUDNN_STATUS_BAD_PARAM;
   const size_t count = std::min(tensor->sizes.size(), static_cast<size_t>(room));
   std::copy_n(tensor->sizes.begin(), count, sizes);
@@ -132,18 +136,24 @@ cudnnStatus_t cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(
   return give(bytes, 0);
 }
 
-cudnnStatus_t cudnnGetBatchNormalizationBackwardExWorkspaceSize(
-    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, Tensor, Tensor, Tensor, Tensor, Tensor, Tensor,
-    cudnnActivationDescriptor_t, size_t* bytes) {
+cudnnStatus_t cudnnGetBatchNormalizationBackwardExWorkspaceSize(cudnnHandle_t, cudnnBatchNormMode_t,
+                                                                cudnnBatchNormOps_t, Tensor, Tensor,
+                                                                Tensor, Tensor, Tensor, Tensor,
+                                                                cudnnActivationDescriptor_t,
+                                                                size_t* bytes) {
   return give(bytes, 0);
 }
 
-cudnnStatus_t cudnnGetBatchNormalizationTrainingExReserveSpaceSize(
-    cudnnHandle_t, cudnnBatchNormMode_t, cudnnBatchNormOps_t, cudnnActivationDescriptor_t, Tensor, size_t* bytes) {
+cudnnStatus_t cudnnGetBatchNormalizationTrainingExReserveSpaceSize(cudnnHandle_t,
+                                                                   cudnnBatchNormMode_t,
+                                                                   cudnnBatchNormOps_t,
+                                                                   cudnnActivationDescriptor_t,
+                                                                   Tensor, size_t* bytes) {
   return give(bytes, 0);
 }
 
-cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type, cudnnBackendDescriptor_t* descriptor) {
+cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t type,
+                                           cudnnBackendDescriptor_t* descriptor) {
   return descriptor != nullptr ? give(descriptor, new Backend{type}) : CUDNN_STATUS_BAD_PARAM;
 }
 
@@ -152,8 +162,10 @@ cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor)
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t /*name*/,
-                                       cudnnBackendAttributeType_t /*type*/, int64_t count, const void* /*values*/) {
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t /*name*/,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t count,
+                                       const void* /*values*/) {
   if (descriptor == nullptr || count < 0) return CUDNN_STATUS_BAD_PARAM;
   return backend(descriptor)->isFinal ? CUDNN_STATUS_NOT_INITIALIZED : CUDNN_STATUS_SUCCESS;
 }
@@ -163,9 +175,10 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   return descriptor != nullptr ? give(&backend(descriptor)->isFinal, true) : CUDNN_STATUS_BAD_PARAM;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
-                                       cudnnBackendAttributeType_t /*type*/, int64_t room, int64_t* count,
-                                       void* values) {
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
+                                       cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t /*type*/, int64_t room,
+                                       int64_t* count, void* values) {
   if (descriptor == nullptr) return CUDNN_STATUS_BAD_PARAM;
   const auto giveNumber = [&](int64_t number) {
     give(count, 1);
@@ -193,7 +206,8 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor, cudn
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t plan,
                                   cudnnBackendDescriptor_t operands) {
-  if (plan == nullptr || operands == nullptr || backend(plan)->type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+  if (plan == nullptr || operands == nullptr ||
+      backend(plan)->type != CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
     return CUDNN_STATUS_BAD_PARAM;
   }
   return simKernelOnly(handle, __func__);

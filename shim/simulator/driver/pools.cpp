@@ -168,7 +168,6 @@ CUresult cuDeviceGetGraphMemAttribute(CUdevice device, CUgraphMem_attribute attr
   ENTER_FOR_DEVICE(device);
   const CUmemPoolHandle_st& pool = *deviceAt(device).graphPool;
   const std::array counters{pool.used, pool.usedHigh, pool.reserved, pool.reservedHigh};
-  if (attribute >= counters.size()) return CUDA_ERROR_INVALID_VALUE;
   return answer(static_cast<uint64_t*>(value), counters[attribute]);
 }
 

@@ -153,7 +153,8 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 }
 
 // The callback is accepted and never called: entries can be read with cuLogsDumpToMemory.
-CUresult cuLogsRegisterCallback(CUlogsCallback callback, void* /*argument*/, CUlogsCallbackHandle* handle) {
+CUresult cuLogsRegisterCallback(CUlogsCallback callback, void* /*argument*/,
+                                CUlogsCallbackHandle* handle) {
   answer(handle, reinterpret_cast<CUlogsCallbackHandle>(callback));
   return callback != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
