@@ -1,5 +1,6 @@
 """The measurements behind scripts/bench."""
 
+import os
 import random
 import statistics
 import subprocess
@@ -8,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ROUNDS = 7
+ROUNDS = 9
 NANOSECONDS_EACH = """
 start=$(date +%s%N); for _ in $(seq {times}); do {command}; done
 echo $((($(date +%s%N) - start) / {events}))e-9"""
@@ -37,19 +38,20 @@ def main() -> None:
         ),
         "Start a process that never uses CUDA": repeated("/bin/true", 300, 300),
     }
+    # Waking the backward thread on another core takes a time that varies more than what we measure.
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     order = random.Random(0)
-    print("| Work | Bare | Added | Ratio | Spread |\n|-|-|-|-|-|")
+    print("| Work | Bare | Added | Ratio | Quartiles |\n|-|-|-|-|-|")
     for name, command in workloads.items():
         rounds = [
             {side: measure(command, side) for side in order.sample([False, True], 2)}
             for _ in range(ROUNDS)
         ]
-        ratios = [seconds[True] / seconds[False] for seconds in rounds]
-        bare = statistics.median(seconds[False] for seconds in rounds)
-        added = statistics.median(seconds[True] - seconds[False] for seconds in rounds)
+        low, _, high = statistics.quantiles(seconds[True] / seconds[False] for seconds in rounds)
+        bare, recorded = (min(seconds[side] for seconds in rounds) for side in (False, True))
         print(
-            f"| {name} | {bare * 1e6:.1f} µs | {added * 1e6:.1f} µs "
-            f"| {statistics.median(ratios):.2f} | {min(ratios):.2f} to {max(ratios):.2f} |"
+            f"| {name} | {bare * 1e6:.1f} µs | {(recorded - bare) * 1e6:.1f} µs "
+            f"| {recorded / bare:.2f} | {low:.2f} to {high:.2f} |"
         )
 
 

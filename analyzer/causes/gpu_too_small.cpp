@@ -32,7 +32,7 @@ void addDoubts(const Facts& facts, uint64_t needed, Verdict& verdict) {
   }
   // The optimizer's state is there from the second step on, and from then all steps should be
   // alike.
-  if (facts.position && facts.position->step > 2) {
+  if (facts.position && (facts.position->step > 2 || facts.position->isPastCounting)) {
     verdict.confidence = Confidence::Possible;
     verdict.evidence.emplace_back(
         "Earlier steps fitted, so something has grown, or this part of the job differs.");
@@ -50,7 +50,9 @@ std::string adviceFor(const Facts& facts) {
       fixed += bytes;
     }
   }
-  if (fixed == 0 || facts.failure->requested > facts.memory->total)
+  const uint64_t rest =
+      facts.memory->jobBytes() - std::min(facts.memory->jobBytes(), fixed + activations);
+  if (std::max({rest, *facts.failure->requested}) > std::max(fixed, activations))
     return "Shrink the request or the largest holders, or use a larger GPU.";
   if (activations >= fixed) {
     return fmt::format(

@@ -1,11 +1,34 @@
-// A simulated job failed after it asked for a call that the simulator lacks.
+// A simulated job failed after it asked for a call or a library that the simulator lacks.
 #include "causes/causes.h"
 #include "causes/phrases.h"
 #include "facts/exceptions.h"
 
 namespace cuwhy {
 
+namespace {
+
+// These have no stand-in, and may give up without asking the simulator for anything by name.
+std::optional<Verdict> findRealLibraryError(const Facts& facts) {
+  const Exception* exception = facts.exception();
+  if (!facts.isSimulated() || facts.failure || exception == nullptr) return std::nullopt;
+  for (const auto& [library, error] : {std::pair{"cuFFT", "CUFFT_"},
+                                       {"cuSOLVER", "CUSOLVER_STATUS"},
+                                       {"cuSPARSE", "cusparseCreate"},
+                                       {"cuDNN 8", "CUDNN_STATUS_NOT_INITIALIZED"}}) {
+    if (exception->message.find(error) == std::string::npos) continue;
+    return Verdict{"simulation-artefact",
+                   Confidence::Likely,
+                   std::string("the simulator lacks ") + library,
+                   {"The job raised " + exception->headline()},
+                   {{"Run the job on a real GPU."}}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
 std::optional<Verdict> findSimulationArtefact(const Facts& facts) {
+  if (auto verdict = findRealLibraryError(facts)) return verdict;
   if (facts.missingCalls.empty() || facts.ending.state != Ending::State::Failed)
     return std::nullopt;
   // Any other recorded failure is the job's own, and would have happened on a GPU too.

@@ -89,6 +89,11 @@ void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict
     addLibraries(facts, {"cublas", "cublasLt"}, verdict);
     verdict.alternatives = {"library-mismatch", "gemm-unsupported-types", "gemm-bad-operand",
                             "earlier-device-fault"};
+  } else if (facts.isSimulated() && call.name.starts_with("cuLaunch") &&
+             call.integer("gridDimX") == 0) {
+    verdict.evidence.emplace_back(
+        "Its grid is empty, as it is when a count is read back from a simulated GPU.");
+    verdict.alternatives = {"simulation-artefact"};
   } else if (call.device == format::kNoDevice || call.api == format::Api::Runtime) {
     addLibraries(facts, {"driver", "cudart"}, verdict);
     const auto& environment = facts.processes[failure.process].environment;

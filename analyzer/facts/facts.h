@@ -123,6 +123,7 @@ struct Layer {
 struct Position {
   std::optional<uint64_t> step;
   Phase phase = Phase::Load;
+  bool isPastCounting = false;  // the run is too long and irregular for the step to be known
 };
 
 // Where in the model the job failed. Whatever is unknown is empty.

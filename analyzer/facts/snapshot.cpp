@@ -35,7 +35,7 @@ void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
   if (type == RecordType::Name) {
     addName(event.record);
   } else if (event.source == Event::Source::Gap) {
-    if (!isTaken_) steps_.addGap();
+    if (!isTaken_) steps_.addGap(event.backwardRuns);
     for (auto& [address, tensor] : held_.tensors) tensor.hasEnded = true;
   } else if (type == RecordType::BlockBegin && !isTaken_ && event.source == Event::Source::Stream) {
     const auto block = event.record.as<format::BlockBegin>();
@@ -129,7 +129,7 @@ void Snapshot::finish(const MemoryReplay& replay, Symbols& symbols, Facts& facts
   if (!isTaken_) take(replay);
   facts.memory = memory_;
   addHolders(held_, definitions_, roles_, symbols, facts);
-  if (memory_.tensors) facts.position = {steps_.step(), steps_.phase()};
+  if (memory_.tensors) facts.position = {steps_.step(), steps_.phase(), steps_.hasLostCount()};
   if (const PythonFrame* module = request_.failed ? roles_.moduleOf(*request_.failed) : nullptr) {
     facts.place = {held_.pathOf(module), module->moduleClass,
                    definitions_.nodeName(request_.failed->node)};

@@ -6,8 +6,10 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "facts/code_roles.h"
+#include "format/backward_runs.h"
 
 namespace cuwhy {
 
@@ -17,8 +19,9 @@ class StepTracker {
 
   void add(const format::Origin& origin, uint64_t time);
 
-  // Events were dropped, so the count is lost.
-  void addGap() { hasGap_ = true; }
+  // The count goes on past dropped events if the loop was regular before them.
+  void addGap(uint64_t backwardRuns);
+  bool hasLostCount() const { return hasLostCount_; }
 
   // From 1; empty before any model has run.
   std::optional<uint64_t> step() const;
@@ -30,12 +33,25 @@ class StepTracker {
   }
 
  private:
+  // A line that calls backward.
+  struct Place {
+    uint32_t stack = 0;
+    uint64_t passes = 0;
+  };
+
+  void countPass(uint32_t stack);
+  // Whether it runs in every round of the loop, and not just now and then.
+  bool isRegular(const Place& place) const { return place.passes + 1 >= passes_; }
+
   CodeRoles& roles_;
   Phase phase_ = Phase::Load;
-  bool hasGap_ = false;
+  format::BackwardRuns runs_;
+  bool hasLostCount_ = false;
+  bool isAfterGap_ = false;
   bool hasRun_ = false;
-  std::unordered_map<uint32_t, uint64_t> passesByPlace_;
-  uint64_t passes_ = 0;
+  std::vector<Place> places_;   // in the order of their first passes
+  uint64_t passes_ = 0;         // at the place with the most
+  uint64_t rounds_ = 0;         // in which every regular place has had its pass
   uint64_t passesInAStep_ = 0;  // 0 until the optimizer has run
   uint64_t step_ = 1;
   uint64_t backwardStart_ = 0;

@@ -55,8 +55,9 @@ bool isUsersNativeCode(const Module& module, const Frame& frame) {
                               "libffi", "_ctypes", "libc.so"});
   // Inline code from the toolkit's or the compiler's headers, and a static runtime.
   const bool isFromToolkit =
-      containsAny(frame.file, {"/include/c++/", "/include/cuda", "/include/cublas", "/include/crt/",
-                               "/include/thrust/", "/include/cub/", "/include/cccl/"}) ||
+      containsAny(frame.file,
+                  {"/include/c++/", "/include/cuda", "/include/cublas", "/include/crt/",
+                   "/include/thrust/", "/include/cub/", "/include/cccl/", ".cudafe1.stub."}) ||
       (frame.file.empty() &&
        startsWithAny(frame.function, {"cuda", "__cuda", "libcudart_", "_start"}));
   return !isNvidiaLibrary(module) && !isRuntime && !isFromToolkit && !isInstalled(module.path) &&

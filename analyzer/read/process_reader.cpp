@@ -88,7 +88,7 @@ std::optional<Event> ProcessReader::next() {
   for (;;) {
     if (source_ == Event::Source::Gap) {
       source_ = Event::Source::Summary;
-      return Event{Event::Source::Gap, {}, time_};
+      return Event{Event::Source::Gap, {}, time_, header_.foldedBackwardRuns};
     }
     if (const auto record = format::takeRecord(unread_)) {
       if (format::isDefinition(record->header.type)) {

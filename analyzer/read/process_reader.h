@@ -23,6 +23,7 @@ struct Event {
   Source source = Source::Stream;
   format::RecordView record;  // valid until the next event is read
   uint64_t time = 0;          // never falls, although a summary's blocks are older
+  uint64_t backwardRuns = 0;  // at a gap: how many there had been by its end
 };
 
 class ProcessReader {

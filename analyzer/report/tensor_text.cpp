@@ -34,7 +34,8 @@ void addLibraryLine(const Stack& stack, const Frame& lead, const Facts& facts, L
                            : "module " + place.module + " (" + place.moduleClass + ")";
   const Frame* model = modelFrame(stack);
   if (model != nullptr && model < &lead) {
-    lines.push_back("in " + (module.empty() ? describeFrame(*model, facts.directory) : module + ", " + describeLine(*model, facts)));
+    lines.push_back("in " + (module.empty() ? describeFrame(*model, facts.directory)
+                                            : module + ", " + describeLine(*model, facts)));
     quote(*model, lines);
   } else if (!module.empty()) {
     lines.push_back("in " + module);
@@ -47,7 +48,8 @@ std::string placeOf(const Holder& holder, const Facts& facts) {
   if (lead == nullptr) return "(no stack)";
   if (holder.isTensor) {
     const Frame* model = modelFrame(holder.stack);
-    return describeLine(model != nullptr && holder.category == "activation" ? *model : *lead, facts);
+    return describeLine(model != nullptr && holder.category == "activation" ? *model : *lead,
+                        facts);
   }
   const Frame* end = holder.stack.data() + holder.stack.size();
   const Frame* caller =
@@ -73,7 +75,8 @@ std::string describeHolder(const Holder& holder, const Facts& facts, size_t widt
   // A name says where it comes from, so beside one the line is shown only if there is room.
   const std::string place = placeOf(holder, facts);
   const bool isNamed = !holder.name.empty() && holder.name != "*";
-  if (!isNamed || (holder.category == "activation" && text.size() + place.size() <= width)) text += place;
+  if (!isNamed || (holder.category == "activation" && text.size() + place.size() <= width))
+    text += place;
   return text.erase(text.find_last_not_of(' ') + 1);
 }
 
@@ -106,7 +109,8 @@ Lines describeStack(const Stack& stack, const Facts& facts, size_t callers) {
 
 std::string describePosition(const Facts& facts) {
   if (!facts.position) return "";
-  const auto& [step, phase] = *facts.position;
+  const auto step = facts.position->step;
+  const Phase phase = facts.position->phase;
   if (!step) return phase == Phase::Load ? "" : fmt::format("during {}", nameOf(phase));
   if (phase == Phase::Evaluation) return fmt::format("during evaluation, after step {}", *step);
   return fmt::format("in step {}, during {}", *step, nameOf(phase));
@@ -115,8 +119,8 @@ std::string describePosition(const Facts& facts) {
 std::string describeCategories(const Facts& facts) {
   std::string text;
   for (const auto& [category, bytes] : facts.tensorBytesByCategory()) {
-    // Under a hundredth, it is not worth the room.
-    if (bytes >= facts.memory->tensors.value_or(0) / 100) {
+    // A small part is not worth the room.
+    if (bytes >= facts.memory->tensors.value_or(0) / 20) {
       text += fmt::format("{}{} {}", text.empty() ? "" : ", ", category, formatSize(bytes));
     }
   }
@@ -128,8 +132,8 @@ Lines describeHolders(const Facts& facts, size_t most, size_t width) {
   uint64_t rest = 0;
   for (const Holder& holder : facts.holders) {
     if (lines.size() < most) {
-      lines.push_back(
-          fmt::format("{:>8}  {}", formatSize(holder.bytes), describeHolder(holder, facts, width - 10)));
+      lines.push_back(fmt::format("{:>8}  {}", formatSize(holder.bytes),
+                                  describeHolder(holder, facts, width - 10)));
     } else {
       rest += holder.bytes;
     }

@@ -60,10 +60,11 @@ struct RingHeader {
   uint64_t summaryLossTime;  // when the summary first had no room; 0 while it has had
   uint64_t maxBytes;
   uint64_t launches;
+  uint64_t foldedBackwardRuns;  // see BackwardRuns; in all that has left the ring
   CallInFlight inFlight[kInFlightSlots];
 };
 
 static_assert(sizeof(FileHeader) == 104 && sizeof(ChunkHeader) == 16);
-static_assert(sizeof(RingHeader) == 3240 && sizeof(RingHeader) <= kRingHeaderBytes);
+static_assert(sizeof(RingHeader) == 3248 && sizeof(RingHeader) <= kRingHeaderBytes);
 
 }  // namespace cuwhy::format

@@ -36,6 +36,7 @@ void Summary::fold(std::string_view records) {
     });
     if (begun != nullptr) {
       begun->note = store(record->bytes);
+      if (begun->block.kind == format::BlockKind::Tensor) backwardRuns_.add(begun->block.origin);
       sample(static_cast<int>(blocks_.indexOf(begun->block.device)));
     } else if (ended >= 0) {
       sample(ended);
@@ -48,6 +49,7 @@ void Summary::fold(std::string_view records) {
     extendOutline(outlines_[device], chunk);
   }
   chunkOutlines_.clear();
+  header().foldedBackwardRuns = backwardRuns_.count;
 }
 
 Summary::Slot Summary::store(std::string_view record) {

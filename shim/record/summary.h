@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "format/backward_runs.h"
 #include "format/files.h"
 #include "format/live_blocks.h"
 #include "record/ring_file.h"
@@ -56,6 +57,7 @@ class Summary {
   std::unordered_map<uint16_t, std::vector<Slot>> vacantBySize_;
 
   format::LiveBlocks<Slot> blocks_;
+  format::BackwardRuns backwardRuns_;
   std::map<std::tuple<uint32_t, int32_t, format::Origin>, Site> failures_;
   size_t failureBytes_ = 0;
 

@@ -50,3 +50,17 @@ def test_live_bytes_at_a_failure_equal_pytorchs_reserved(cuwhy, setting):
     assert held == int(result.stdout)
     assert memory["tensors"] == 101 * MiB
     assert report["failure"]["tensor"] == {"shape": [2000 * MiB], "dtype": "uint8"}
+
+
+def test_cudnn_attention_runs_on_a_card_that_prefers_it(cuwhy):
+    code = """
+        q = torch.ones(2, 4, 128, 64, device='cuda', dtype=torch.half, requires_grad=True)
+        nn.functional.scaled_dot_product_attention(q, q, q).sum().backward()
+    """
+    result = cuwhy.torch_job(code, gpu="h100")
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_library_without_a_stand_in_is_not_blamed_on_the_job(cuwhy):
+    cuwhy.torch_job("torch.fft.rfft(torch.ones(64, device='cuda'))")
+    assert cuwhy.explain()["verdict"]["summary"] == "the simulator lacks cuFFT"

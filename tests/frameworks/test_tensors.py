@@ -167,6 +167,17 @@ with torch.no_grad():
     assert position(report) == (3, "evaluation")
 
 
+def test_two_passes_in_each_round_are_one_step(cuwhy):
+    code = """
+a, b = Net().cuda(), Net().cuda()
+for_a, for_b = torch.optim.Adam(a.parameters()), torch.optim.Adam(b.parameters())
+for index in range(9):
+    step(a, for_a)
+    step(b, for_b, 8 if index < 4 else 150000)"""
+    cuwhy.torch_job(MODEL + code)
+    assert position(cuwhy.explain()) == (5, "forward")
+
+
 def test_accumulated_passes_are_one_step(cuwhy):
     code = """
 model = Net().cuda()
@@ -269,3 +280,26 @@ def test_a_probe_for_a_gpu_is_not_blamed_for_a_later_mistake(cuwhy):
     code = "assert not torch.cuda.is_available(); raise ValueError('no such split')"
     cuwhy.torch_job(code, env={"CUDA_VISIBLE_DEVICES": ""})
     assert cuwhy.explain()["verdict"]["cause"] == "not-cuda"
+
+
+@pytest.mark.parametrize("models", [1, 2])
+def test_steps_are_still_counted_past_the_bound(cuwhy, models):
+    code = f"""
+models = [Net().cuda() for _ in range({models})]
+optimizers = [torch.optim.Adam(model.parameters()) for model in models]
+for index in range(700):
+    step(models[0], optimizers[0], 8 if index < 699 else 40000)
+    for pair in zip(models[1:], optimizers[1:]):
+        step(*pair)"""
+    cuwhy.torch_job(MODEL + code, env={"CUWHY_MAX_LOG": "2M"})
+    report = cuwhy.explain()
+    assert "--max-log" in report["gaps"][0]
+    assert position(report) == (700, "forward")
+
+
+def test_advice_about_the_model_is_given_only_where_the_model_is_the_trouble(cuwhy):
+    code = "model = Net().cuda(); kept = [torch.ones(MiB, device='cuda') for _ in range(999)]"
+    cuwhy.torch_job(MODEL + code)
+    assert "smaller model" not in text_of(cuwhy.explain())
+    cuwhy.torch_job(MODEL + "models = [Net().cuda() for _ in range(99)]")
+    assert "smaller model" in text_of(cuwhy.explain())

@@ -209,4 +209,4 @@ def test_a_dump_of_format_1_still_opens(cuwhy):
     assert verdict_of(report) == ("gpu-too-small", "likely")
     assert (report["failure"]["requested"], report["gaps"]) == (491520000, [])
     assert report["holders"][0]["bytes"] == 491520000
-    assert len(cuwhy.log("format-1")) == 10
+    assert len(cuwhy.log("format-1")) == 12

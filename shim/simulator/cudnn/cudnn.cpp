@@ -1,5 +1,6 @@
-// cuDNN 9: convolutions through backend descriptors, and batch normalisation. There is one engine,
-// and it needs no workspace; a real one may want hundreds of MiB, but falls back when it must.
+// cuDNN 9: convolutions and attention through backend descriptors, and batch normalisation. There
+// is one engine, and it needs no workspace; a real one may want hundreds of MiB, but falls back
+// when it must.
 #include <cudnn.h>
 
 #include <algorithm>
@@ -191,6 +192,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t descriptor,
     case CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE:
     case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:
       return giveNumber(0);
+    case CUDNN_ATTR_ENGINECFG_SHARED_MEMORY_USED:
+      give(count, 1);
+      return give(static_cast<int32_t*>(values), 0);
     // The caller has made the descriptor that the answer goes into.
     case CUDNN_ATTR_ENGINEHEUR_RESULTS:
     case CUDNN_ATTR_ENGINECFG_ENGINE:
