@@ -18,8 +18,9 @@ Verdict firstAnswer(const Facts& facts) {
 Verdict judge(const Facts& facts) {
   Verdict verdict = firstAnswer(facts);
   if (facts.coverage.driver) {
-    for (const Note& note : facts.unseen)
+    for (const Note& note : facts.unseen) {
       verdict.evidence.push_back("cuwhy " + describeUnseen(note) + ".");
+    }
   }
   return verdict;
 }

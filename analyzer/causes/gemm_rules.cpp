@@ -214,8 +214,9 @@ std::string describeGemm(const RecordedCall& call) {
                                 "ldb",    "ldc",    "Atype", "Btype", "Ctype", "computeType",
                                 "rows",   "cols",   "ld",    "type"};
     const bool isBatched = field == "batchCount" && argument.word != 1U;
-    if (!argument.word || (!isBatched && std::ranges::find(kShown, field) == kShown.end()))
+    if (!argument.word || (!isBatched && std::ranges::find(kShown, field) == kShown.end())) {
       continue;
+    }
     std::string text = argument.text();
     for (const std::string_view prefix : {"CUBLAS_OP_", "CUBLAS_COMPUTE_", "CUDA_"}) {
       if (text.starts_with(prefix)) text.erase(0, prefix.size());

@@ -52,8 +52,9 @@ std::string adviceFor(const Facts& facts) {
   }
   const uint64_t rest =
       facts.memory->jobBytes() - std::min(facts.memory->jobBytes(), fixed + activations);
-  if (std::max({rest, *facts.failure->requested}) > std::max(fixed, activations))
+  if (std::max({rest, *facts.failure->requested}) > std::max(fixed, activations)) {
     return "Shrink the request or the largest holders, or use a larger GPU.";
+  }
   if (activations >= fixed) {
     return fmt::format(
         "A smaller batch shrinks the {} of activations; the {} of parameters, gradients and "

@@ -27,12 +27,14 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
   if (exception != nullptr) verdict.summary = "the job raised " + exception->headline();
   const auto doubt = [&](const std::string& alternative) {
     verdict.confidence = Confidence::Possible;
-    if (std::ranges::count(verdict.alternatives, alternative) == 0)
+    if (std::ranges::count(verdict.alternatives, alternative) == 0) {
       verdict.alternatives.push_back(alternative);
+    }
   };
 
-  if (facts.coverage.driver && facts.survived.empty())
+  if (facts.coverage.driver && facts.survived.empty()) {
     verdict.evidence.emplace_back("No recorded CUDA call failed.");
+  }
   // Programs recover from a refused allocation; other errors they have more often just ignored.
   for (const Survived& survived : facts.survived) {
     if (survived.wasLastOfItsProcess || !survived.isOutOfMemory) doubt("unknown");
@@ -52,8 +54,9 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
         "Simulated kernels compute nothing, which breaks code that checks their results.");
     verdict.alternatives.emplace_back("simulation-artefact");
   }
-  if (facts.coverage.driver && exception == nullptr)
+  if (facts.coverage.driver && exception == nullptr) {
     verdict.fixes.push_back({"Read the job's own last error message."});
+  }
   return verdict;
 }
 

@@ -29,8 +29,9 @@ std::optional<Verdict> findRealLibraryError(const Facts& facts) {
 
 std::optional<Verdict> findSimulationArtefact(const Facts& facts) {
   if (auto verdict = findRealLibraryError(facts)) return verdict;
-  if (facts.missingCalls.empty() || facts.ending.state != Ending::State::Failed)
+  if (facts.missingCalls.empty() || facts.ending.state != Ending::State::Failed) {
     return std::nullopt;
+  }
   // Any other recorded failure is the job's own, and would have happened on a GPU too.
   if (facts.failure && facts.failure->call.statusName().find("SUPPORTED") == std::string::npos &&
       facts.failure->call.statusName() != "cudaErrorNotSupported" &&

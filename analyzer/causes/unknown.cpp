@@ -66,10 +66,12 @@ void explainRefusal(const Facts& facts, const RecordedCall& refusal, Verdict& ve
 void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict) {
   const RecordedCall& call = failure.call;
   verdict.summary = describeResult(call);
-  if (failure.inner)
+  if (failure.inner) {
     verdict.evidence.push_back("Inside it, " + describeResult(*failure.inner) + ".");
-  for (const std::string& other : failure.otherFailures)
+  }
+  for (const std::string& other : failure.otherFailures) {
     verdict.evidence.push_back("Around the same time, " + other + ".");
+  }
 
   if (const RecordedCall* refusal = failure.refusal()) {
     explainRefusal(facts, *refusal, verdict);
@@ -101,8 +103,9 @@ void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict
         visible != environment.end()) {
       verdict.evidence.push_back("CUDA_VISIBLE_DEVICES is '" + visible->second + "'.");
     }
-    if (!facts.gpus.empty())
+    if (!facts.gpus.empty()) {
       verdict.evidence.push_back("The job sees " + countOf(facts.gpus.size(), "GPU") + ".");
+    }
     verdict.alternatives = {"driver-too-old", "no-device", "invalid-device", "fork-after-init",
                             "not-cuda"};
   }
@@ -127,8 +130,9 @@ Verdict describeUnknown(const Facts& facts) {
   } else if (const Exception* exception = facts.exception()) {
     verdict.summary = "the job raised " + exception->headline();
     verdict.evidence = {"No call that cuwhy records had failed."};
-    if (exception->message.find("not implemented for") != std::string::npos)
+    if (exception->message.find("not implemented for") != std::string::npos) {
       verdict.alternatives = {"dtype-not-implemented"};
+    }
   } else {
     for (const ProcessFacts& process : facts.processes) {
       if (!process.diedOfSignal || process.callsInFlight.empty()) continue;

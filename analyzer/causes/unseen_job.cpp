@@ -7,10 +7,12 @@ namespace cuwhy {
 namespace {
 
 std::string remedyFor(const Note& note) {
-  if (note.kind == kStaticNote)
+  if (note.kind == kStaticNote) {
     return "Link the program dynamically, or put 'cuwhy run' before the command that it starts.";
-  if (note.kind == kUnrecordedNote)
+  }
+  if (note.kind == kUnrecordedNote) {
     return "Give --out a folder that the job can write to, with a few MiB free.";
+  }
   if (note.kind == kForeignNote) return "Run an x86-64 build of the program.";
   return "Put 'cuwhy run' after the command that changes the user or clears the environment.";
 }

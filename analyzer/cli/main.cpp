@@ -152,12 +152,14 @@ int dispatch(std::span<char*> arguments, bool isRun) {
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "; see cuwhy --help");
   }
-  if (app.get_subcommands().empty())
+  if (app.get_subcommands().empty()) {
     throw InputError("name a command: run, explain or log; see cuwhy --help");
+  }
 
   if (run.parsed()) {
-    if (split.jobStart == arguments.size())
+    if (split.jobStart == arguments.size()) {
       throw InputError("run needs a command, as in: cuwhy run python train.py");
+    }
     options.run.isSimulated = run.count("--simulate") != 0;
     const std::string quiet = variable(kQuietVariable);
     options.run.isQuiet = options.run.isQuiet || (!quiet.empty() && quiet != "0");
@@ -166,8 +168,9 @@ int dispatch(std::span<char*> arguments, bool isRun) {
   if (explainCommand.parsed()) {
     explain(options);
   } else {
-    for (const std::string& gap : writeCallLog(openDump(options.dump), options.log, stdout))
+    for (const std::string& gap : writeCallLog(openDump(options.dump), options.log, stdout)) {
       complain(gap);
+    }
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throwErrno("cannot write the output");
   return 0;

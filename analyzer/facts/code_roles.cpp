@@ -38,8 +38,9 @@ const char* nameOf(Phase phase) {
 const CodeRole& CodeRoles::of(uint32_t pythonStack) {
   const auto [found, isNew] = roles_.try_emplace(pythonStack);
   if (isNew) {
-    for (const PythonFrame* frame : definitions_.pythonStack(pythonStack))
+    for (const PythonFrame* frame : definitions_.pythonStack(pythonStack)) {
       addFrame(*frame, found->second);
+    }
   }
   return found->second;
 }
@@ -61,8 +62,9 @@ bool isFromPyTorchPool(const Definitions& definitions, const format::Origin& ori
   const auto stack = definitions.nativeStacks.find(origin.nativeStack);
   if (stack == definitions.nativeStacks.end()) return false;
   for (const CodeAddress& address : stack->second) {
-    if (address.module && !isNvidiaLibrary(*address.module))
+    if (address.module && !isNvidiaLibrary(*address.module)) {
       return address.module->soname == "libc10_cuda.so";
+    }
   }
   return false;
 }

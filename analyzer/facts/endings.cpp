@@ -17,8 +17,9 @@ std::optional<int> rankIn(const std::map<std::string, std::string>& environment)
     if (found == environment.end()) continue;
     int rank = 0;
     const std::string& text = found->second;
-    if (std::from_chars(text.data(), text.data() + text.size(), rank).ec == std::errc{})
+    if (std::from_chars(text.data(), text.data() + text.size(), rank).ec == std::errc{}) {
       return rank;
+    }
   }
   return std::nullopt;
 }
@@ -72,8 +73,9 @@ ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
     }
   }
   for (const format::CallInFlight& call : header.inFlight) {
-    if (call.thread != 0)
+    if (call.thread != 0) {
       facts.callsInFlight.emplace_back(call.name, strnlen(call.name, sizeof call.name));
+    }
   }
   return facts;
 }
@@ -99,8 +101,9 @@ Ending findEnding(const Dump& dump, const std::vector<ProcessFacts>& processes) 
   using State = Ending::State;
   const LauncherRecord* first = nullptr;
   for (const LauncherRecord& launcher : dump.launchers) {
-    if (hasFailed(launcher) && (first == nullptr || launcher.endTime < first->endTime))
+    if (hasFailed(launcher) && (first == nullptr || launcher.endTime < first->endTime)) {
       first = &launcher;
+    }
   }
   if (first != nullptr) {
     return {State::Failed,      first->exitCode,          first->signal,

@@ -1,6 +1,7 @@
 // What is known about a run, with no judgement in it. Causes and reports see nothing else.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,11 @@
 namespace cuwhy {
 
 using Bytes = std::optional<uint64_t>;
+
+template <class T>
+void addOnce(std::vector<T>& list, const T& value) {
+  if (std::ranges::find(list, value) == list.end()) list.push_back(value);
+}
 
 struct Ending {
   enum class State : uint8_t { Succeeded, Failed, Running, Unrecorded };

@@ -43,8 +43,9 @@ void FailureTracker::add(const Event& event, const ProcessReader& process) {
   const format::RingHeader& header = process.header();
   // What exit handlers do is no longer the job's work, nor its failure.
   if (header.ending == format::Ending::Exited && call.header.time > header.exitTime) return;
-  if (std::exchange(lastThread_, call.header.thread) != call.header.thread)
+  if (std::exchange(lastThread_, call.header.thread) != call.header.thread) {
     threads_.insert(lastThread_);
+  }
 
   if (call.status != 0) {
     addFailure(decodeCall(event.record, process.definitions()), process.definitions(),
@@ -77,8 +78,9 @@ void FailureTracker::addFailure(RecordedCall call, const Definitions& definition
   std::erase_if(open_, [&](const auto& entry) {
     const FailureSite& earlier = entry.second;
     if (call.api != format::Api::Framework || !earlier.isPoolRefusal ||
-        earlier.last.thread != call.thread)
+        earlier.last.thread != call.thread) {
       return false;
+    }
     if (!site.inner || site.inner->time < earlier.last.time) site.inner = earlier.last;
     return true;
   });

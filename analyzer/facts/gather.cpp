@@ -2,22 +2,16 @@
 // live blocks at the failure. If there is none, a third stops at the peak.
 #include "facts/gather.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
-#include "common/file.h"
-#include "common/folders.h"
-#include "common/size.h"
+#include "facts/coverage.h"
 #include "facts/endings.h"
 #include "facts/exceptions.h"
 #include "facts/failure_tracker.h"
 #include "facts/snapshot.h"
 #include "facts/statuses.h"
 #include "read/debug_info.h"
-#include "read/ownership.h"
 #include "simulator/variables.h"
 
 namespace cuwhy {
@@ -29,80 +23,8 @@ struct ProcessStory {
   bool hasGap = false;
   std::optional<format::Origin> lastBackwardError;
   uint64_t backwardErrorTime = 0;
+  int lastDevice = 0;
 };
-
-template <class T>
-void addOnce(std::vector<T>& list, const T& value) {
-  if (std::ranges::find(list, value) == list.end()) list.push_back(value);
-}
-
-std::string clockTime(uint64_t nanoseconds) {
-  return timeStamp(static_cast<std::time_t>(nanoseconds / 1'000'000'000));
-}
-
-void addInventory(const Definitions& definitions, Facts& facts) {
-  for (const Library& library : definitions.libraries) {
-    // A shared runtime is seen twice: by its lookups, and with its exact version.
-    const auto isExact = [&](const Library& other) {
-      return other.name == "cudart" && other.path == library.path;
-    };
-    if (library.name == "embedded cudart" && std::ranges::any_of(definitions.libraries, isExact))
-      continue;
-    addOnce(facts.libraries, library);
-    facts.coverage.cublas = facts.coverage.cublas || library.name.starts_with("cublas");
-  }
-  for (const auto& module : definitions.everyModule) {
-    if (!isNvidiaLibrary(*module) ||
-        std::ranges::count(facts.libraries, module->path, &Library::path) != 0) {
-      continue;
-    }
-    const std::string_view file = module->soname.empty() ? baseName(module->path) : module->soname;
-    facts.libraries.push_back({std::string(file.substr(3, file.find('.') - 3)), "", module->path});
-  }
-  for (const auto& [ordinal, gpu] : definitions.gpus) {
-    const auto isSame = [&](const Gpu& other) {
-      return other.uuid == gpu.uuid && other.busId == gpu.busId;
-    };
-    if (std::ranges::none_of(facts.gpus, isSame)) facts.gpus.push_back(gpu);
-  }
-}
-
-int majorOf(const Library& library) {
-  const size_t digits = library.version.find_first_of("0123456789");
-  return digits == std::string::npos
-             ? 0
-             : static_cast<int>(std::strtol(&library.version[digits], nullptr, 10));
-}
-
-void compareVersions(Facts& facts) {
-  const auto driver = std::ranges::find(facts.libraries, "driver", &Library::name);
-  if (driver == facts.libraries.end() || majorOf(*driver) == 0 || facts.peak) return;
-  for (const Library& runtime : facts.libraries) {
-    if (runtime.name.ends_with("cudart") && majorOf(runtime) > majorOf(*driver)) {
-      facts.runtimeAndOlderDriver = {runtime, *driver};
-    }
-  }
-}
-
-void addGaps(const ProcessReader& process, const ProcessStory& story, Facts& facts) {
-  const format::RingHeader& header = process.header();
-  facts.gaps.insert(facts.gaps.end(), process.damage().begin(), process.damage().end());
-  if (header.lossTime != 0) {
-    facts.gaps.push_back(
-        fmt::format("The record of process {} is incomplete from {} on ({}); its last events and "
-                    "live blocks were kept.",
-                    header.file.pid, clockTime(header.lossTime), std::strerror(header.lossErrno)));
-  } else if (story.hasGap && process.damage().empty()) {
-    facts.gaps.push_back(fmt::format(
-        "Process {} passed --max-log, so the middle of its run is kept only in outline.",
-        header.file.pid));
-  }
-  if (story.hasGap && header.summaryLossTime != 0) {
-    facts.gaps.push_back(fmt::format(
-        "Process {} had no room for all its live blocks from {} on, so its figures may be too low.",
-        header.file.pid, clockTime(header.summaryLossTime)));
-  }
-}
 
 // The first of the processes that did not end well to have stopped at a failure.
 std::optional<size_t> findFailedProcess(const Facts& facts,
@@ -131,8 +53,9 @@ Failure describeFailure(size_t process, const FailureTracker& tracker,
     failure.call = *std::exchange(failure.inner, std::nullopt);
     if (!failure.requested) failure.requested = requestedBytes(failure.call);
   }
-  for (const std::string& kernel : failure.call.lastKernels)
+  for (const std::string& kernel : failure.call.lastKernels) {
     failure.lastKernels.push_back(demangle(kernel));
+  }
   for (const auto& [key, other] : tracker.open()) {
     if (other.last.name != site.last.name || other.last.status != site.last.status) {
       addOnce(failure.otherFailures, other.last.name + " returned " + other.last.statusName());
@@ -200,27 +123,11 @@ void addExceptions(const RunReader& run, std::vector<ProcessStory>& stories, Sym
         describeException(run.processes()[i].definitions(), stories[i].lastBackwardError, symbols);
     if (!process.exception) continue;
     settleFailures(*process.exception, run.processes()[i].definitions(), stories[i].failures);
+    // A process that never exited has the time 0, which this makes the latest.
     const auto endOf = [&](size_t index) { return run.processes()[index].header().exitTime - 1; };
     if (facts.ending.state == Ending::State::Failed &&
-        (!facts.raised || endOf(i) < endOf(*facts.raised)))
+        (!facts.raised || endOf(i) < endOf(*facts.raised))) {
       facts.raised = i;
-  }
-}
-
-// A version of PyTorch whose functions have other names is recorded only by its pool.
-void noteMissingLayers(const RunReader& run, Facts& facts) {
-  for (size_t i = 0; i < run.processes().size(); ++i) {
-    const Definitions& definitions = run.processes()[i].definitions();
-    facts.coverage.python = facts.coverage.python || !definitions.pythonFrames.empty();
-    for (const auto& [layer, why] : definitions.layersOff)
-      addOnce(facts.gaps, fmt::format("No {} were recorded: {}.", layer, why));
-    const bool usesPool = std::ranges::any_of(definitions.nativeStacks, [&](const auto& stack) {
-      return isFromPyTorchPool(definitions, {.nativeStack = stack.first});
-    });
-    if (usesPool && facts.processes[i].peak > 16 * kMiB && !facts.processes[i].peakTensors) {
-      addOnce(facts.gaps,
-              std::string(
-                  "No tensors were recorded: this PyTorch lacks the functions that cuwhy hooks."));
     }
   }
 }
@@ -252,6 +159,9 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
       story.lastBackwardError = item->event.record.as<format::BackwardError>().origin;
       story.backwardErrorTime = item->event.time;
     }
+    if (item->event.record.header.type == format::RecordType::BlockBegin) {
+      story.lastDevice = std::max<int>(item->event.record.as<format::BlockBegin>().device, 0);
+    }
     story.hasGap = story.hasGap || item->event.source == Event::Source::Gap;
   }
   for (size_t i = 0; i < stories.size(); ++i) {
@@ -260,7 +170,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     symbols.learn(process.definitions());
     facts.processes.push_back(describeProcess(process, dump));
     addInventory(process.definitions(), facts);
-    addGaps(process, stories[i], facts);
+    addGaps(process, stories[i].hasGap, facts);
   }
   facts.coverage.driver = !stories.empty();
   addUnrecordedChildren(dump, facts.processes);
@@ -284,11 +194,13 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     const RecordedCall& call = failure.isTensorRefusal        ? site.last
                                : failure.refusal() != nullptr ? *failure.refusal()
                                                               : failure.call;
-    if (!site.isLastInGap)
+    if (!site.isLastInGap) {
       request = {{*failed, std::max(call.device, 0), call.time}, call.detail, call.origin};
+    }
     facts.raised = facts.processes[*failed].exception ? failed : std::nullopt;
   } else if (facts.raised && facts.exception()->backwardOrigin) {
-    request = {{*facts.raised, 0, stories[*facts.raised].backwardErrorTime},
+    request = {{*facts.raised, stories[*facts.raised].lastDevice,
+                stories[*facts.raised].backwardErrorTime},
                {},
                facts.exception()->backwardOrigin};
   }
@@ -307,7 +219,9 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
       replay(dump, run, endTimes, SnapshotRequest{shown}, symbols, facts);
     }
   }
-  noteMissingLayers(run, facts);
+  for (size_t i = 0; i < stories.size(); ++i) {
+    addLayerCoverage(run.processes()[i].definitions(), facts.processes[i], facts);
+  }
   compareVersions(facts);
   return facts;
 }

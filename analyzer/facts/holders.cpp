@@ -66,8 +66,9 @@ class Sorter {
       hasNames_ = hasNames_ || tensor.kind == format::NameKind::Parameter;
     }
     for (const auto& [address, tensor] : held_.tensors) addTensor(tensor);
-    for (const format::BlockBegin& block : held_.direct)
+    for (const format::BlockBegin& block : held_.direct) {
       add({.bytes = block.bytes}, block.origin, true);
+    }
 
     for (auto& [key, holder] : groups_) facts.holders.push_back(std::move(holder));
     std::ranges::stable_sort(facts.holders, std::greater{}, &Holder::bytes);

@@ -43,8 +43,9 @@ void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
   } else if (type == RecordType::BlockEnd && isTaken_) {
     const auto end = event.record.as<format::BlockEnd>();
     const auto found = held_.tensors.find(end.name);
-    if (end.space == format::Space::Tensor && found != held_.tensors.end())
+    if (end.space == format::Space::Tensor && found != held_.tensors.end()) {
       found->second.hasEnded = true;
+    }
   }
 }
 

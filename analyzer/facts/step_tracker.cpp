@@ -49,8 +49,9 @@ void StepTracker::addGap(uint64_t backwardRuns) {
   // The gap may end in the middle of a round.
   const uint64_t placesAhead =
       (backwardRuns % runsInAPass * places_.size() + runsInAPass - 1) / runsInAPass;
-  for (size_t i = 0; i < places_.size(); ++i)
+  for (size_t i = 0; i < places_.size(); ++i) {
     places_[i].passes = rounds_ + (i < placesAhead ? 1 : 0);
+  }
   passes_ = places_.front().passes;
   rounds_ = places_.back().passes;
   isAfterGap_ = true;

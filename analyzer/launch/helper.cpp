@@ -38,8 +38,9 @@ class RingCopier {
       const bool hasEnded = !isRingInUse(spooled);
       const std::string contents = readFile(spooled);
       if (format::load<format::FileHeader>(contents).launcherPid !=
-          static_cast<uint32_t>(launcherPid_))
+          static_cast<uint32_t>(launcherPid_)) {
         continue;
+      }
       const size_t hash = std::hash<std::string>{}(contents);
       if (hash != copiedHashes_[stem] && !replaceFile(home, contents)) continue;
       copiedHashes_[stem] = hash;

@@ -18,8 +18,9 @@ namespace fs = std::filesystem;
 std::string withPlainPath(const std::string& folder) {
   if (folder.find_first_of(" :") == std::string::npos) return folder;
   std::string link = privateFolder("/tmp") + "/" + fileNamePart(folder);
-  if (symlink(folder.c_str(), link.c_str()) != 0 && errno != EEXIST)
+  if (symlink(folder.c_str(), link.c_str()) != 0 && errno != EEXIST) {
     throwErrno("cannot create " + link);
+  }
   return link;
 }
 

@@ -97,8 +97,9 @@ class Launch {
     record_.startTime = wallClock();
     record_.command = maskSecrets(std::vector<std::string>(command.begin(), command.end()));
     record_.directory = realPath(".");
-    if (!writeLauncherRecord(files_.launcherPath(), record_))
+    if (!writeLauncherRecord(files_.launcherPath(), record_)) {
       throwErrno("cannot write to " + files_.folder);
+    }
 
     variables_[kRunFolderVariable] = files_.folder;
     variables_[kNotesVariable] = files_.notesPath();

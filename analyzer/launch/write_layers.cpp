@@ -45,8 +45,9 @@ std::string pathOf(const Descriptor& folder) {
 
 void writeSetting(const char* path, const std::string& text) {
   const Descriptor file(path, O_WRONLY);
-  if (!file || write(file.get(), text.data(), text.size()) < 0)
+  if (!file || write(file.get(), text.data(), text.size()) < 0) {
     throwErrno(std::string("cannot write ") + path);
+  }
 }
 
 // Returns whether that took a user namespace.
@@ -60,8 +61,9 @@ bool enterMountNamespace() {
     writeSetting("/proc/self/uid_map", user + " " + user + " 1");
     writeSetting("/proc/self/gid_map", group + " " + group + " 1");
   }
-  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0)
+  if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0) {
     throwErrno("cannot detach the mounts");
+  }
   return needsUserNamespace;
 }
 
@@ -89,8 +91,9 @@ void findCoverable(const std::string& folder, const std::set<std::string>& mount
   const std::array kSystem{"/usr", "/etc", "/boot", "/snap", "/run", "/lost+found", "/var/lib"};
   const auto isHome = [&](const std::string& working) { return isWithin(working, folder); };
   if (isKernels(folder) ||
-      (isWithinAny(folder, kSystem) && std::ranges::none_of(workingFolders(), isHome)))
+      (isWithinAny(folder, kSystem) && std::ranges::none_of(workingFolders(), isHome))) {
     return;
+  }
 
   const auto isBelow = [&](const std::string& point) {
     return point != folder && isWithin(point, folder);
@@ -129,11 +132,13 @@ bool cover(const std::string& folder, const Descriptor& lower, const std::string
   const std::string upper = layer + "-upper";
   const std::string work = layer + "-work";
   if (fstat(lower.get(), &status) != 0 || mkdir(upper.c_str(), 0700) != 0 ||
-      mkdir(work.c_str(), 0700) != 0)
+      mkdir(work.c_str(), 0700) != 0) {
     return false;
+  }
   chmod(upper.c_str(), status.st_mode & 07777);
-  if (!isUnprivileged && chown(upper.c_str(), status.st_uid, status.st_gid) != 0)
+  if (!isUnprivileged && chown(upper.c_str(), status.st_uid, status.st_gid) != 0) {
     trace("cannot keep the owner of " + folder);
+  }
 
   const std::string layers =
       "lowerdir=" + pathOf(lower) + ",upperdir=" + upper + ",workdir=" + work;
@@ -141,8 +146,9 @@ bool cover(const std::string& folder, const Descriptor& lower, const std::string
   // flush of the whole scratch filesystem at the end.
   for (const char* options :
        {",redirect_dir=on,volatile", ",userxattr,volatile", ",redirect_dir=on"}) {
-    if (mount("overlay", folder.c_str(), "overlay", 0, (layers + options).c_str()) == 0)
+    if (mount("overlay", folder.c_str(), "overlay", 0, (layers + options).c_str()) == 0) {
       return true;
+    }
   }
   trace("no layer on " + folder + ": " + std::generic_category().message(errno));
   return false;
@@ -183,8 +189,9 @@ void layerWrites(const GuardPlan& plan, bool inMemory) {
   const std::vector<Descriptor> writable = openAll(plan.writable);
   std::string scratchPath = plan.scratch + "/XXXXXX";
   if (mkdtemp(scratchPath.data()) == nullptr) throwErrno("cannot write to " + plan.scratch);
-  if (inMemory && mount("tmpfs", scratchPath.c_str(), "tmpfs", 0, "mode=700") != 0)
+  if (inMemory && mount("tmpfs", scratchPath.c_str(), "tmpfs", 0, "mode=700") != 0) {
     throwErrno("cannot mount a tmpfs");
+  }
   const Descriptor scratch(scratchPath, O_PATH | O_DIRECTORY);
 
   std::vector<std::string> covered;
@@ -204,8 +211,9 @@ void layerWrites(const GuardPlan& plan, bool inMemory) {
     }
   }
   for (const std::string& point : mounts) {
-    if (!isKernels(point) && !isWithinAny(point, covered) && !isWithinAny(point, plan.writable))
+    if (!isKernels(point) && !isWithinAny(point, covered) && !isWithinAny(point, plan.writable)) {
       makeReadOnly(point);
+    }
   }
   // The old working directory lies underneath the layers.
   if (chdir(directory.c_str()) != 0) throwErrno("cannot enter " + directory);

@@ -88,8 +88,9 @@ bool findScopes(Dwarf_Die& parent, Dwarf_Addr address, std::vector<Dwarf_Die>& s
        more = dwarf_siblingof(&child, &child)) {
     const int tag = dwarf_tag(&child);
     const bool holds = dwarf_haspc(&child, address) > 0;
-    if (holds && (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine))
+    if (holds && (tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine)) {
       scopes.push_back(child);
+    }
     if ((holds || tag == DW_TAG_namespace) &&
         (findScopes(child, address, scopes, depth + 1) || holds)) {
       return true;
@@ -146,8 +147,9 @@ std::map<uint64_t, Stack> lookUpAddresses(const Module& module, const std::set<u
   Dwarf_Addr bias = 0;
   Dwarf* dwarf = dwfl_module_getdwarf(file, &bias);
   std::map<uint64_t, Stack> frames;
-  for (const uint64_t offset : offsets)
+  for (const uint64_t offset : offsets) {
     frames[offset] = framesAt(dwarf, offset - 1 - bias, names[offset]);
+  }
   return frames;
 }
 

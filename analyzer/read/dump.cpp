@@ -118,8 +118,9 @@ Dump openDump(std::string path) {
       const auto header = readProcessHeader(file);
       if (header) checkFormatVersion(header->version, file);
       // A user's own train.log may lie here too; ours has a ring beside it, or our header.
-      if (header || file.ends_with(format::kRingSuffix))
+      if (header || file.ends_with(format::kRingSuffix)) {
         stems.insert(file.substr(0, file.rfind('.')));
+      }
     }
   }
   dump.processStems.assign(stems.begin(), stems.end());

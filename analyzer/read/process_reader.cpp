@@ -78,8 +78,9 @@ void ProcessReader::readRing(const std::string& path) {
       ring_.push_back({chunk.sequence, std::move(records)});
     }
   }
-  if (sizeOf(file) < offset + header.summaryBytes)
+  if (sizeOf(file) < offset + header.summaryBytes) {
     reportDamage(format::kRingSuffix, "is cut short");
+  }
   std::ranges::sort(ring_, {}, &RingChunk::sequence);
   summary_ = readAt(file, offset, std::min(header.summaryBytes, sizeOf(file)));
 }

@@ -14,8 +14,9 @@ std::string Argument::text() const {
   if (type == "pointer") return fmt::format("{:#x}", *word);
   if (type == "unsigned") return std::to_string(*word);
   if (type == "real") return fmt::format("{}", std::bit_cast<double>(*word));
-  if (type == "dim3")
+  if (type == "dim3") {
     return fmt::format("{}x{}x{}", *word >> 32, *word >> 16 & 0xffff, *word & 0xffff);
+  }
   const char* constant = constantName(type, static_cast<int>(*word));
   return constant != nullptr ? constant : std::to_string(static_cast<int64_t>(*word));
 }

@@ -99,12 +99,15 @@ Stack Symbols::stackOf(const Definitions& definitions, const format::Origin& ori
     };
     stack.erase(std::ranges::find_if(stack, isInterpreter), stack.end());
   }
-  for (const PythonFrame* frame : definitions.pythonStack(origin.pythonStack))
+  for (const PythonFrame* frame : definitions.pythonStack(origin.pythonStack)) {
     stack.push_back(frameOf(*frame));
-  if (origin.node != 0)
+  }
+  if (origin.node != 0) {
     stack.push_back({.function = definitions.nodeName(origin.node), .isAutogradNode = true});
-  for (const PythonFrame* frame : definitions.pythonStack(origin.forwardStack))
+  }
+  for (const PythonFrame* frame : definitions.pythonStack(origin.forwardStack)) {
     stack.push_back(frameOf(*frame));
+  }
   return stack;
 }
 

@@ -68,8 +68,9 @@ class CallLog {
                  : std::nullopt;
     }
     const auto end = record.as<format::BlockEnd>();
-    if (record.header.type != format::RecordType::BlockEnd || end.space != format::Space::Tensor)
+    if (record.header.type != format::RecordType::BlockEnd || end.space != format::Space::Tensor) {
       return std::nullopt;
+    }
     auto tensor = tensors_.extract({item.process, end.name});
     if (!tensor) return std::nullopt;
     tensor.mapped().header = end.header;
@@ -94,16 +95,18 @@ class CallLog {
       return fnmatch(pattern.c_str(), call.name.c_str(), FNM_CASEFOLD) == 0 ||
              strcasecmp(pattern.c_str(), (call.name + "_v2").c_str()) == 0;
     };
-    if (!options_.calls.empty() && std::ranges::none_of(options_.calls, matches))
+    if (!options_.calls.empty() && std::ranges::none_of(options_.calls, matches)) {
       return std::nullopt;
+    }
     return decoded;
   }
 
   const Stack& stackOf(const Entry& entry) {
     const auto [found, isNew] = stacks_.try_emplace({entry.process, entry.call.origin});
-    if (isNew)
+    if (isNew) {
       found->second =
           symbols_.stackOf(run_.processes()[entry.process].definitions(), entry.call.origin);
+    }
     return found->second;
   }
 
@@ -138,8 +141,9 @@ class CallLog {
     const RecordedCall& call = entry.call;
     std::string arguments;
     for (const Argument& argument : call.arguments) {
-      if (argument.word)
+      if (argument.word) {
         arguments += (arguments.empty() ? "" : ", ") + argument.name + "=" + argument.text();
+      }
     }
     if (call.shape) arguments += ", " + call.shape->text();
     const uint64_t start = std::min(call.time, run_.processes().front().header().file.startTime);

@@ -55,8 +55,9 @@ Json exceptionJson(const std::optional<Exception>& exception) {
 Json failureJson(const Facts& facts, const Verdict& verdict) {
   const Exception* exception = facts.exception();
   if (!facts.failure &&
-      (exception == nullptr || (!exception->backwardOrigin && !blamesGpu(*exception))))
+      (exception == nullptr || (!exception->backwardOrigin && !blamesGpu(*exception)))) {
     return nullptr;
+  }
   const Failure failure =
       facts.failure ? *facts.failure : Failure{.process = *facts.raised, .stack = exception->stack};
   const RecordedCall& call = failure.call;

@@ -65,18 +65,21 @@ std::string placeOf(const Holder& holder, const Facts& facts) {
 }
 
 std::string describeHolder(const Holder& holder, const Facts& facts, size_t width) {
-  if (!holder.isTensor)
+  if (!holder.isTensor) {
     return fmt::format("{:<10} {}", countOf(holder.count, "block"), placeOf(holder, facts));
+  }
   std::string text = fmt::format("{:<10} {}", holder.category,
                                  holder.count > 1 ? fmt::format("{} x ", holder.count) : "");
-  if (!holder.name.empty() && holder.name != "*")
+  if (!holder.name.empty() && holder.name != "*") {
     text += holder.name + (holder.owner.empty() ? "" : " (" + holder.owner + ")") + "  ";
+  }
   if (holder.shape) text += holder.shape->text() + "  ";
   // A name says where it comes from, so beside one the line is shown only if there is room.
   const std::string place = placeOf(holder, facts);
   const bool isNamed = !holder.name.empty() && holder.name != "*";
-  if (!isNamed || (holder.category == "activation" && text.size() + place.size() <= width))
+  if (!isNamed || (holder.category == "activation" && text.size() + place.size() <= width)) {
     text += place;
+  }
   return text.erase(text.find_last_not_of(' ') + 1);
 }
 
@@ -138,9 +141,10 @@ Lines describeHolders(const Facts& facts, size_t most, size_t width) {
       rest += holder.bytes;
     }
   }
-  if (rest != 0)
+  if (rest != 0) {
     lines.push_back(fmt::format("{:>8}  in {}", formatSize(rest),
                                 countOf(facts.holders.size() - most, "smaller group")));
+  }
   return lines;
 }
 

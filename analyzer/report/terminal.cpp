@@ -38,8 +38,9 @@ class Page {
     }
     section("Why", verdict_.evidence);
     fixes();
-    if (!verdict_.alternatives.empty())
+    if (!verdict_.alternatives.empty()) {
       section("Or", {"It could also be: " + joined(verdict_.alternatives) + "."});
+    }
     section("Gaps", facts_.gaps);
     if (isFull_) inventory();
     if (facts_.coverage.driver) {
@@ -98,8 +99,9 @@ class Page {
       lines.back() =
           formatSize(*failure.requested) + (failure.tensor ? "  " + failure.tensor->text() : "");
     }
-    if (const std::string position = describePosition(facts_); !position.empty())
+    if (const std::string position = describePosition(facts_); !position.empty()) {
       lines.back() += "  " + position;
+    }
     if (facts_.processes.size() > 1) {
       lines.back() += fmt::format("  (process {}{})", process.pid,
                                   process.rank ? fmt::format(", rank {}", *process.rank) : "");
@@ -111,11 +113,13 @@ class Page {
     Lines kernels;
     for (const std::string& kernel : failure.lastKernels) {
       const std::string name = kernel.starts_with('(') ? kernel : shortFunction(kernel);
-      if (kernels.size() < 4 && (kernels.empty() || kernels.back() != name))
+      if (kernels.size() < 4 && (kernels.empty() || kernels.back() != name)) {
         kernels.push_back(name);
+      }
     }
-    if (failure.refusal() == nullptr && !kernels.empty())
+    if (failure.refusal() == nullptr && !kernels.empty()) {
       section("Kernels", {"Newest first: " + joined(kernels)});
+    }
     Lines log;
     std::istringstream entries((failure.inner ? failure.inner->driverLog : "") +
                                failure.call.driverLog);
@@ -146,12 +150,14 @@ class Page {
     const Memory& memory = *facts_.memory;
     Lines lines;
     const auto row = [&](Bytes bytes, const std::string& what) {
-      if (bytes.value_or(0) != 0)
+      if (bytes.value_or(0) != 0) {
         lines.push_back(fmt::format("{:>8}  {}", formatSize(*bytes), what));
+      }
     };
-    if (memory.total)
+    if (memory.total) {
       row(memory.total,
           bar(memory) + (facts_.failure || !facts_.place.node.empty() ? "" : "  at the peak"));
+    }
     row(memory.tensors, "tensors: " + describeCategories(facts_));
     row(memory.cached, "cached by PyTorch, unused");
     row(memory.direct,
@@ -170,8 +176,9 @@ class Page {
     Lines lines;
     for (const Fix& fix : verdict_.fixes) {
       lines.push_back(fix.text);
-      for (const auto& [name, value] : fix.environment)
+      for (const auto& [name, value] : fix.environment) {
         lines.push_back("    " + name + "=" + shellWord(value));
+      }
     }
     section("Fix", lines);
   }
@@ -184,8 +191,9 @@ class Page {
       lines.back().pop_back();
     }
     std::map<std::string, size_t> gpus;
-    for (const Gpu& gpu : facts_.gpus)
+    for (const Gpu& gpu : facts_.gpus) {
       ++gpus[fmt::format("{} (compute capability {}.{})", gpu.name, gpu.major, gpu.minor)];
+    }
     for (const auto& [gpu, count] : gpus) lines.push_back(fmt::format("on {} x {}", count, gpu));
     Lines versions;
     for (const Library& library : facts_.libraries) {
@@ -234,10 +242,12 @@ std::string successLine(const Facts& facts, const Verdict& verdict) {
   } else {
     line += facts.coverage.driver ? "peak 0 B of GPU memory" : "the job made no CUDA call";
   }
-  if (const uint64_t survived = survivedCount(facts))
+  if (const uint64_t survived = survivedCount(facts)) {
     line += "; got past " + countOf(survived, "failed call");
-  if (verdict.cause == "none" && !facts.unseen.empty())
+  }
+  if (verdict.cause == "none" && !facts.unseen.empty()) {
     line += "; " + describeUnseen(facts.unseen.front());
+  }
   return printable(line + "; dump: " + dumpPath(facts)) + "\n";
 }
 

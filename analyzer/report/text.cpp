@@ -86,8 +86,9 @@ std::string shortPath(const std::string& path, const std::string& directory) {
 
 const Frame* leadingFrame(const Stack& stack) {
   auto found = std::ranges::find_if(stack, &Frame::isUsers);
-  if (const Frame* model = modelFrame(stack); found == stack.end() && model != nullptr)
+  if (const Frame* model = modelFrame(stack); found == stack.end() && model != nullptr) {
     return model;
+  }
   if (found == stack.end()) {
     found = std::ranges::find_if(stack, [](const Frame& frame) {
       return !frame.function.empty() && !isNvidiaLibrary({.path = frame.object});
@@ -106,8 +107,9 @@ std::string describeFrame(const Frame& frame, const std::string& directory) {
   }
   // A long path elsewhere says less than its last two parts.
   std::string file = shortPath(frame.file, directory);
-  if (file.starts_with('/') && file.size() > 32)
+  if (file.starts_with('/') && file.size() > 32) {
     file.erase(0, file.rfind('/', file.rfind('/') - 1) + 1);
+  }
   return fmt::format("{}:{}{}", file, frame.line, function.empty() ? "" : " in " + function);
 }
 

@@ -80,8 +80,9 @@ std::string maskSecrets(const std::string& text) {
     } else if (namesASecret(word)) {
       secret = valueAfter(masked, begin, end);
     }
-    if (secret.first < secret.second)
+    if (secret.first < secret.second) {
       masked.replace(secret.first, secret.second - secret.first, kMask);
+    }
     begin = secret.first < secret.second ? secret.first : end;
   }
   return masked;

@@ -134,8 +134,9 @@ void HookedCall::add(const char* name, const char* type, std::optional<uint64_t>
 
 uint64_t HookedCall::argument(std::string_view name) const {
   for (size_t i = 0; i < count_; ++i) {
-    if (arguments_[i].name[0] == name[0] && firstName(arguments_[i].name) == name)
+    if (arguments_[i].name[0] == name[0] && firstName(arguments_[i].name) == name) {
       return values_[i];
+    }
   }
   return 0;
 }

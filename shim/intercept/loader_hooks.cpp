@@ -37,8 +37,9 @@ extern "C" Lookup cuwhyLookUp(void* handle, const char* name, const void* caller
   // Sanitizers look up the C library's functions before those can be called.
   if (name == nullptr || name[0] != 'c' || name[1] != 'u') return passOn;
   const Hook* hook = findHook(name);
-  if (name[2] >= 'A' && name[2] <= 'Z')
+  if (name[2] >= 'A' && name[2] <= 'Z') {
     noteDriverLookup(caller, name, hook != nullptr ? hook->since : 0);
+  }
   // A library that asks for the next definition is another interposer, and the call has already
   // come through the shim. For the program, the next is the same as for the shim.
   if (hook == nullptr || (handle == RTLD_NEXT && !isInProgram(caller))) return passOn;

@@ -46,8 +46,9 @@ void record(int kind, uint64_t address, std::string_view texts) {
   } else if (kind == kException) {
     std::string masked;
     const auto parts = format::splitTexts(texts);
-    for (size_t i = 0; i < parts.size(); ++i)
+    for (size_t i = 0; i < parts.size(); ++i) {
       format::appendText(masked, i < 3 ? maskSecrets(parts[i]) : parts[i]);
+    }
     log->append(format::Exception{}, masked);
   } else {
     log->append(format::Name{.address = address, .kind = static_cast<format::NameKind>(kind)},

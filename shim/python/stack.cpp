@@ -47,8 +47,9 @@ void appendUtf8(std::string& text, uint32_t code) {
   }
   const int following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
   text += static_cast<char>(0xff80 >> following | code >> (6 * following));
-  for (int i = following - 1; i >= 0; --i)
+  for (int i = following - 1; i >= 0; --i) {
     text += static_cast<char>(0x80 | (code >> (6 * i) & 0x3f));
+  }
 }
 
 struct Frame {
@@ -62,8 +63,9 @@ class Interpreter {
   uint32_t record(Log& log) {
     if (state_ == State::Off || !isRunning()) return 0;
     if (const uint32_t only = onlyThread_.load(std::memory_order_relaxed);
-        only != 0 && only != threadId())
+        only != 0 && only != threadId()) {
       return 0;
+    }
     const auto threadState = PYTHON_SYMBOL(PyGILState_GetThisThreadState, Address (*)());
     const Address thread = threadState != nullptr ? threadState() : 0;
     if (thread == 0 || (state_ == State::Unchecked && !check(thread))) return 0;
@@ -210,8 +212,9 @@ class Interpreter {
     const std::string_view table(reinterpret_cast<const char*>(lines + kBytesData), lineBytes);
     hash = mix(hash, format::load<uint64_t>(table) + lineBytes);
     // A notebook's cells differ in the last digits of their file's name.
-    if (path.size() >= 11)
+    if (path.size() >= 11) {
       hash = mix(hash, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
+    }
     return frame.module == 0 ? hash
                              : mix(hash, frame.module ^ read(frame.module, kObjectType) << 16);
   }

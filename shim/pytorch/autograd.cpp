@@ -55,8 +55,9 @@ struct Autograd {
 
 void noteEndOfThread(void* lines) {
   auto* ended = static_cast<ForwardLines*>(lines);
-  if (ended->process == &Process::current())
+  if (ended->process == &Process::current()) {
     ended->endedAt = ++processState<Autograd>().threadsEnded;
+  }
   cuwhyThread.forwardLines = nullptr;
 }
 

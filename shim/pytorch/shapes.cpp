@@ -54,8 +54,9 @@ Word create(Function real, const Words& words, int32_t dtype, bool hasStrides) {
 Word resize(Function real, const Words& words) {
   int32_t dtype = format::kUnknownDtype;
   for (const uint64_t entry : cuwhyThread.lastEmptyTensors) {
-    if (entry << 8 == implementationOf(words[0]) << 8)
+    if (entry << 8 == implementationOf(words[0]) << 8) {
       dtype = static_cast<int32_t>(static_cast<int64_t>(entry) >> kDtypeShift);
+    }
   }
   return request(real, words, dtype, false);
 }

@@ -104,8 +104,9 @@ Log* Process::openLog() {
     const Destination destination = findDestination();
     auto* log = new Log(destination.folder, destination.maxBytes, destination.launcherPid);
     std::string tail = format::joinTexts({realPath("/proc/self/exe")});
-    for (const auto& entry : allowListedVariables())
+    for (const auto& entry : allowListedVariables()) {
       format::appendText(tail, entry.substr(0, 4096));
+    }
     log->append(format::Process{}, tail);
 
     static std::atomic<bool> watchingExit = false;

@@ -120,8 +120,9 @@ void Summary::extendOutline(DeviceOutline& outline, const format::Outline& chunk
   } else {
     merge(outline.points.back(), chunk);
   }
-  if (outline.points.size() < kOutlinePoints || outline.chunks % outline.chunksPerPoint != 0)
+  if (outline.points.size() < kOutlinePoints || outline.chunks % outline.chunksPerPoint != 0) {
     return;
+  }
 
   for (size_t i = 0; i < kOutlinePoints; i += 2) {
     merge(outline.points[i], outline.points[i + 1].outline);

@@ -52,8 +52,9 @@ void read(char* target, CUdeviceptr source, uint64_t bytes) {
   forEachPiece(source, bytes,
                [&](CUdeviceptr page, uint64_t offset, uint64_t done, uint64_t length) {
                  const auto found = pages().find(page);
-                 if (found != pages().end())
+                 if (found != pages().end()) {
                    std::memcpy(target + done, &found->second[offset], length);
+                 }
                });
 }
 

@@ -129,8 +129,9 @@ CUresult cuStreamQuery(CUstream stream) {
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   ENTER(Context);
   if (event == nullptr) return CUDA_ERROR_INVALID_HANDLE;
-  if (!isDefault(stream) && event->capture && event->capture->isOpen)
+  if (!isDefault(stream) && event->capture && event->capture->isOpen) {
     stream->capture = event->capture;
+  }
   return CUDA_SUCCESS;
 }
 

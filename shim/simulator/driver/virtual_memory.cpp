@@ -83,10 +83,12 @@ CUresult cuMemAddressFree(CUdeviceptr address, size_t bytes) {
 CUresult cuMemCreate(CUmemGenericAllocationHandle* handle, size_t bytes,
                      const CUmemAllocationProp* properties, unsigned long long /*flags*/) {
   ENTER(Init);
-  if (handle == nullptr || properties == nullptr || !isWhole(bytes))
+  if (handle == nullptr || properties == nullptr || !isWhole(bytes)) {
     return CUDA_ERROR_INVALID_VALUE;
-  if (properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_FABRIC)
+  }
+  if (properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_FABRIC) {
     return CUDA_ERROR_NOT_SUPPORTED;
+  }
   const Allocation allocation{*properties, bytes};
   if (allocation.isOnDevice()) {
     if (!isDevice(properties->location.id)) return CUDA_ERROR_INVALID_DEVICE;

@@ -81,8 +81,9 @@ std::deque<Fault>* readFaults() {
 }
 
 std::string documentedName(std::string name) {
-  if (const size_t revision = name.find("_v"); revision != std::string::npos)
+  if (const size_t revision = name.find("_v"); revision != std::string::npos) {
     name.erase(revision, 3);
+  }
   return name;
 }
 

@@ -52,8 +52,9 @@ int withSymbol(const void* stub, cudaError_t ifUnknown, const Use& use) {
   const auto found = registry().symbols.find(stub);
   if (found == registry().symbols.end()) return ifUnknown;
   Image& image = *found->second.image;
-  if (image.module == nullptr)
+  if (image.module == nullptr) {
     RETURN_IF_FAILED(DRIVER(cuModuleLoadData, 2000)(&image.module, image.code));
+  }
   return use(found->second);
 }
 

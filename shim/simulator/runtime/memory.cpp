@@ -80,8 +80,9 @@ cudaError_t cudaMalloc3DArray(cudaArray_t* array, const cudaChannelFormatDesc* c
                               cudaExtent extent, unsigned flags) {
   if (channels == nullptr) return finish(cudaErrorInvalidValue);
   unsigned count = 0;
-  for (const int bits : {channels->x, channels->y, channels->z, channels->w})
+  for (const int bits : {channels->x, channels->y, channels->z, channels->w}) {
     count += bits != 0 ? 1 : 0;
+  }
   const CUarray_format format = channels->x == 32   ? CU_AD_FORMAT_UNSIGNED_INT32
                                 : channels->x == 16 ? CU_AD_FORMAT_UNSIGNED_INT16
                                                     : CU_AD_FORMAT_UNSIGNED_INT8;
