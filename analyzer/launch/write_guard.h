@@ -2,6 +2,7 @@
 // against accidents, such as a trainer that rotates its checkpoints; it is no security boundary.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
