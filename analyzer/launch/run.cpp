@@ -9,6 +9,7 @@
 #include "common/secrets.h"
 #include "common/settings.h"
 #include "common/visibility.h"
+#include "format/files.h"
 #include "launch/helper.h"
 #include "launch/job_environment.h"
 #include "launch/write_guard.h"
@@ -29,15 +30,10 @@ void holdClosedStreams() {
 }
 
 RunFiles claimFiles(const RunOptions& options) {
-  const std::string base = fileNamePart(hostName()) + "-" + std::to_string(getpid());
-  RunFiles files{createRunFolder(options.out.empty() ? kDefaultOut : options.out,
-                                 options.runId.empty() ? defaultRunId() : options.runId),
-                 base};
-  for (int attempt = 2; !Descriptor(files.notesPath(), O_WRONLY | O_CREAT | O_EXCL); ++attempt) {
-    if (errno != EEXIST) throwErrno("cannot write to " + files.folder);
-    files.name = base + "." + std::to_string(attempt);
-  }
-  return files;
+  const std::string folder =
+      createRunFolder(options.out.empty() ? kDefaultOut : options.out,
+                      options.runId.empty() ? defaultRunId() : options.runId);
+  return {folder, claimName(folder, kLauncherPrefix, format::kNotesSuffix)};
 }
 
 // A job that never started must not become the latest run.

@@ -60,6 +60,17 @@ std::string joinRunFolder(const std::string& out, const std::string& name) {
   return realPath(folder);
 }
 
+std::string claimName(const std::string& folder, std::string_view prefix, std::string_view suffix) {
+  const std::string base = fileNamePart(hostName()) + "-" + std::to_string(getpid());
+  std::string name = base;
+  for (int attempt = 2;; ++attempt) {
+    const std::string path = folder + "/" + std::string(prefix) + name + std::string(suffix);
+    if (Descriptor(path, O_WRONLY | O_CREAT | O_EXCL)) return name;
+    if (errno != EEXIST) throwErrno("cannot write to " + folder);
+    name = base + "." + std::to_string(attempt);
+  }
+}
+
 std::string timeStamp(std::time_t time) {
   std::tm local{};
   localtime_r(&time, &local);

@@ -3,6 +3,7 @@
 
 #include <ctime>
 #include <string>
+#include <string_view>
 
 namespace cuwhy {
 
@@ -12,6 +13,10 @@ std::string createRunFolder(const std::string& out, const std::string& runId);
 
 // Joins or creates `out`/`name`.
 std::string joinRunFolder(const std::string& out, const std::string& name);
+
+// Creates the empty file `prefix`NAME`suffix` in `folder`, and returns NAME: HOST-PID, with a
+// number added if that is taken, as it is after exec or by the same id in another container.
+std::string claimName(const std::string& folder, std::string_view prefix, std::string_view suffix);
 
 // "2026-12-25-101500", in local time.
 std::string timeStamp(std::time_t time);

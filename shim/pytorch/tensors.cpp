@@ -17,6 +17,16 @@ namespace {
 constexpr int kCudaDeviceType = 1;
 constexpr uint32_t kRefusalDefinition = kMaxHooks + 1;
 
+bool readCachingOff() {
+  const std::string setting = variable("PYTORCH_NO_CUDA_MEMORY_CACHING");
+  return !setting.empty() && setting != "0";
+}
+
+// Read at the first cudaMalloc, by when PyTorch has read it too.
+struct Caching {
+  const bool isOff = readCachingOff();
+};
+
 struct Tensors {
   Interner shapes;
   std::atomic<bool> isRefusalDefined = false;
@@ -121,8 +131,7 @@ void onRequestFailed(TensorRequest& request) {
 }
 
 void onRuntimeMalloc(HookedCall& call, void** pointer, size_t bytes) {
-  const std::string setting = variable("PYTORCH_NO_CUDA_MEMORY_CACHING");
-  if (!setting.empty() && setting != "0") onRuntimeMallocAsync(call, pointer, bytes);
+  if (processState<Caching>().isOff) onRuntimeMallocAsync(call, pointer, bytes);
 }
 
 void onRuntimeMallocAsync(HookedCall& call, void** pointer, size_t bytes) {

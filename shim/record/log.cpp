@@ -34,19 +34,6 @@ size_t ringLimitFor(uint64_t maxBytes) {
   return ringBytesFor(maxBytes) + std::min(maxBytes / 4, 256 * kMiB) - format::kRingHeaderBytes;
 }
 
-// One process id can occur several times in a run: after exec, or in another container.
-std::string claimStem(const std::string& folder) {
-  const std::string base = folder + "/" + fileNamePart(hostName()) + "-" + std::to_string(getpid());
-  std::string stem = base;
-  for (int attempt = 2;; ++attempt) {
-    if (Descriptor(stem + std::string(format::kHistorySuffix), O_WRONLY | O_CREAT | O_EXCL)) {
-      return stem;
-    }
-    if (errno != EEXIST) throwErrno("cannot write to " + folder);
-    stem = base + "." + std::to_string(attempt);
-  }
-}
-
 std::string definitionsIn(std::string_view records) {
   std::string definitions;
   while (const auto record = format::takeRecord(records)) {
@@ -60,7 +47,7 @@ std::string definitionsIn(std::string_view records) {
 Log::Log(const std::string& folder, uint64_t maxBytes, uint32_t launcherPid)
     : maxBytes_(maxBytes),
       clockOffset_(wallClock() - steadyClock()),
-      stem_(claimStem(folder)),
+      stem_(folder + "/" + claimName(folder, "", format::kHistorySuffix)),
       ring_(stem_, ringBytesFor(maxBytes), ringLimitFor(maxBytes)),
       summary_(ring_) {
   format::FileHeader file{};
