@@ -105,3 +105,10 @@ stand_in(sim_cudnn FILE libcudnn.so.9 SONAME libcudnn.so.9 VERSIONED EXPORTS "cu
          SOURCES cudnn/cudnn.cpp cudnn.s cudnn/cudnn_enums.h)
 target_include_directories(sim_cudnn SYSTEM PRIVATE "${CUWHY_CACHE}/cudnn/include" "${generated}/cudnn")
 target_link_libraries(sim_cudnn PRIVATE sim_client13 cuda13_headers)
+
+read_headers(stubs "${generated}/nccl.s" HEADERS "nccl/include/*.h" "nccl/include/nccl_device/*.h"
+             OPTIONS --prefix "nccl[A-Z]")
+file(GLOB nccl_sources CONFIGURE_DEPENDS nccl/*.cpp)
+stand_in(sim_nccl FILE libnccl.so.2 SONAME libnccl.so.2 EXPORTS "nccl*" SOURCES ${nccl_sources} nccl.s)
+target_include_directories(sim_nccl SYSTEM PRIVATE "${CUWHY_CACHE}/nccl/include")
+target_link_libraries(sim_nccl PRIVATE sim_client13 cuda13_headers)

@@ -7,6 +7,7 @@ constexpr const char* kLibrariesVariable = "CUWHY_SIM_LIBRARIES";  // the stand-
 constexpr const char* kRealVariable = "CUWHY_SIM_REAL";    // libraries that are not replaced
 constexpr const char* kGpuVariable = "CUWHY_SIM_GPU";      // count bytes major minor SMs name
 constexpr const char* kStateVariable = "CUWHY_SIM_STATE";  // the file of who holds what
+constexpr const char* kHostVariable = "CUWHY_SIM_HOST";    // a number, for UUIDs of its own
 constexpr const char* kNeighboursVariable = "CUWHY_SIM_NEIGHBOURS";  // gpu bytes name
 constexpr const char* kFaultsVariable = "CUWHY_SIM_FAULTS";      // call status nth (0: every one)
 constexpr const char* kVersionsVariable = "CUWHY_SIM_VERSIONS";  // library major minor patch

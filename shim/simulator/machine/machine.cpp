@@ -59,6 +59,7 @@ Machine readMachine() {
   for (Words& words : listIn(kNeighboursVariable)) {
     read.neighbours.push_back({words.smallNumber(), words.number(), words.rest()});
   }
+  read.host = static_cast<uint32_t>(Words(variable(kHostVariable)).number());
   return read;
 }
 
@@ -96,13 +97,16 @@ const Machine& machine() {
 }
 
 std::array<unsigned char, 16> uuidOf(int gpu) {
-  return {0x51, 0x3a, 0x1a, 0x7e, 0, 0, 0x40, 0,
-          0x80, 0,    0,    0,    0, 0, 0,    static_cast<unsigned char>(gpu)};
+  std::array<unsigned char, 16> uuid{0x51, 0x3a, 0x1a, 0x7e, 0, 0, 0x40, 0, 0x80};
+  for (size_t i = 0; i < 4; ++i) uuid[14 - i] = static_cast<unsigned char>(machine().host >> 8 * i);
+  uuid[15] = static_cast<unsigned char>(gpu);
+  return uuid;
 }
 
 std::string uuidTextOf(int gpu) {
   std::array<char, 48> text{};
-  std::snprintf(text.data(), text.size(), "GPU-513a1a7e-0000-4000-8000-0000000000%02x", gpu);
+  std::snprintf(text.data(), text.size(), "GPU-513a1a7e-0000-4000-8000-00%08x%02x", machine().host,
+                gpu);
   return text.data();
 }
 

@@ -38,6 +38,7 @@ struct Machine {
   std::string statePath;
   std::string notesPath;
   std::vector<Neighbour> neighbours;
+  uint32_t host = 0;
 };
 
 const Machine& machine();
