@@ -56,11 +56,13 @@ class Machine:
     deadline: float
     total: int = 0
 
-    def run(self, *command: object, has_own_libraries: bool = False) -> Run:
+    def run(self, *command: object, has_own_libraries: bool = False, cap: str = "") -> Run:
         seconds = min(SECONDS_A_JOB, self.deadline - time.monotonic())
         if seconds <= 0:
             raise RuntimeError("out of time")
         environment = dict(os.environ)
+        if cap:
+            environment["CUWHY_CAP"] = cap
         if not has_own_libraries:
             environment["LD_LIBRARY_PATH"] = self.library_path
         with tempfile.TemporaryDirectory() as out:
@@ -81,8 +83,8 @@ class Machine:
             raise Absent("no cudart and cuBLAS")
         return self.major
 
-    def probe(self, name: str, major: int = 0) -> Run:
-        return self.run(sys.executable, JOBS / "probes.py", name, major)
+    def probe(self, name: str, major: int = 0, cap: str = "") -> Run:
+        return self.run(sys.executable, JOBS / "probes.py", name, major, cap=cap)
 
     def trainer(self, batch: int) -> Run:
         return self.run(BUILT_JOBS / f"trainer{self.libraries()}", batch)
@@ -121,6 +123,22 @@ def torch_reserved(machine: Machine) -> str:
         )
     )
     return compare(run.peak() - own, int(run.answer().split()[-1]), 0)
+
+
+def capped_torch(machine: Machine) -> str:
+    if machine.torch is None:
+        raise Absent("no PyTorch")
+    job = "import torch; print(torch.cuda.get_device_properties(0).total_memory >> 20)"
+    job += "; torch.empty(1 << 29, device='cuda')"
+    run = machine.run(machine.torch, "-c", job, has_own_libraries=True, cap="1.5G")
+    return f"{run.output} MiB, {cause_of(run)}"
+
+
+def own_entry(machine: Machine) -> str:
+    report = machine.probe("capture").report
+    pids = {process["pid"] for process in report["processes"]}
+    is_neighbour = any(neighbour["pid"] in pids for neighbour in report["neighbours"])
+    return "measured" if report["memory"]["context"] and not is_neighbour else "missed"
 
 
 def failed_kernels(machine: Machine) -> str:
@@ -166,6 +184,9 @@ PROMISES: list[tuple[str, Check, str]] = [
     ("Short lda", lambda m: cause_of(m.probe("short_lda", m.libraries())), "gemm-bad-argument"),
     ("Kernels at a failed launch", failed_kernels, "second, first"),
     ("A graph capture survives", lambda m: m.probe("capture").answer(), "0"),
+    ("A capture under a cap", lambda m: m.probe("capture", cap="2G").answer(), "0"),
+    ("The job's context, through NVML", own_entry, "measured"),
+    ("PyTorch under a cap", capped_torch, "1536 MiB, cap-reached"),
     ("cudaGetDriverEntryPoint's answer", entry_point, "hooked"),
     (
         "Static cudart 12: cudaMalloc's calls",

@@ -1,9 +1,8 @@
-add_library(cuwhy_common STATIC
-  common/file.cpp common/folders.cpp common/process_status.cpp common/settings.cpp common/size.cpp
-  common/secrets.cpp common/visibility.cpp)
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
+add_library(cuwhy_common STATIC ${common_sources})
 target_include_directories(cuwhy_common PUBLIC .)
 
-file(GLOB shim_sources CONFIGURE_DEPENDS cuda/*.cpp intercept/*.cpp intercept/*.S record/*.cpp
+file(GLOB shim_sources CONFIGURE_DEPENDS cap/*.cpp cuda/*.cpp intercept/*.cpp intercept/*.S record/*.cpp
      python/*.cpp pytorch/*.cpp)
 set_source_files_properties(python/agent.cpp PROPERTIES
   COMPILE_DEFINITIONS CUWHY_AGENT_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py"

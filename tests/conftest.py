@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support import BUILD, Cuwhy  # noqa: E402
+
+# A shell starts a background command with SIGINT ignored, and the jobs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

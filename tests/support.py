@@ -116,6 +116,12 @@ def text_of(report):
     return "\n".join([verdict["summary"], *verdict["evidence"], *fixes])
 
 
+def assert_adds_up(report):
+    parts = "other_processes sibling_processes context direct tensors cached free unexplained"
+    memory = report["memory"]
+    assert sum(memory[part] or 0 for part in parts.split()) == memory["total"]
+
+
 def assert_one_line(result, exit_code, *parts):
     assert (result.returncode, result.stdout) == (exit_code, ""), result.stderr
     (line,) = result.stderr.splitlines()

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "causes/shortage.h"
 #include "causes/verdict.h"
 #include "facts/facts.h"
 
@@ -16,7 +17,13 @@ std::optional<Verdict> findNoFailure(const Facts& facts);
 std::optional<Verdict> findKilled(const Facts& facts);
 std::optional<Verdict> findSimulationArtefact(const Facts& facts);
 std::optional<Verdict> findGemmBadArgument(const Facts& facts);
-std::optional<Verdict> findGpuTooSmall(const Facts& facts);
+std::optional<Verdict> findDuplicateGpu(const Facts& facts);
+
+std::optional<Verdict> findRanksOnOneGpu(const Shortage& shortage);
+std::optional<Verdict> findOtherProcesses(const Shortage& shortage);
+std::optional<Verdict> findCapReached(const Shortage& shortage);
+std::optional<Verdict> findGpuTooSmall(const Shortage& shortage);
+
 std::optional<Verdict> findNotCuda(const Facts& facts);
 Verdict describeUnknown(const Facts& facts);
 

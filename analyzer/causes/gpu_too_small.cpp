@@ -13,13 +13,6 @@ namespace {
 // No GPU is near this: the size is a corrupt one, and a larger card would not help.
 constexpr uint64_t kAbsurdBytes = 4096 * kGiB;
 
-// The most that contexts, loaded kernels and the driver's own reserve could plausibly take. Memory
-// that is unaccounted for beyond this may well be another process's.
-uint64_t plausibleOverhead(const Memory& memory) {
-  const uint64_t each = std::min(std::max(kGiB, *memory.total / 25), *memory.total * 3 / 10);
-  return each * memory.processCount + memory.possibleRounding;
-}
-
 // These look the same at the failure, and are cured in other ways.
 void addDoubts(const Facts& facts, uint64_t needed, Verdict& verdict) {
   const Memory& memory = *facts.memory;
@@ -52,7 +45,7 @@ std::string adviceFor(const Facts& facts) {
   }
   const uint64_t rest =
       facts.memory->jobBytes() - std::min(facts.memory->jobBytes(), fixed + activations);
-  if (std::max({rest, *facts.failure->requested}) > std::max(fixed, activations)) {
+  if (std::max({rest, facts.failure->requested.value_or(0)}) > std::max(fixed, activations)) {
     return "Shrink the request or the largest holders, or use a larger GPU.";
   }
   if (activations >= fixed) {
@@ -70,48 +63,29 @@ std::string adviceFor(const Facts& facts) {
 
 }  // namespace
 
-std::optional<Verdict> findGpuTooSmall(const Facts& facts) {
-  const RecordedCall* refusal = facts.failure ? facts.failure->refusal() : nullptr;
-  if (refusal == nullptr || allocatesHostMemory(*refusal) || refusal->name.ends_with("Managed") ||
-      !facts.failure->requested || !facts.memory || !facts.memory->total) {
-    return std::nullopt;
-  }
-  const Memory& memory = *facts.memory;
-  const uint64_t total = *memory.total;
-  const uint64_t requested = *facts.failure->requested;
-  const uint64_t held = memory.jobBytes();
-  const uint64_t overhead =
-      memory.free ? std::min(memory.unexplained.value_or(0), plausibleOverhead(memory)) : 0;
-  // Without the driver's figure of what was free, only the job's own bytes are evidence.
-  const uint64_t assumed = memory.free ? overhead : std::min(plausibleOverhead(memory), total / 10);
-  // A pool asks the driver for more than was asked of it.
-  const uint64_t asked = std::max(requested, requestedBytes(*refusal).value_or(0));
-  const uint64_t step = refusal->name.ends_with("Async") ? 32 * kMiB : 2 * kMiB;
-  if (requested >= kAbsurdBytes || held + asked + assumed + step <= total) return std::nullopt;
-
-  const uint64_t cached = memory.cached.value_or(0);
-  const uint64_t needed = held - cached + requested + overhead;
-  Verdict verdict{"gpu-too-small", Confidence::Likely,
-                  fmt::format("out of memory on GPU {}: the job needs more than its {}",
-                              memory.device, formatSize(total))};
-  verdict.evidence.push_back(fmt::format(
-      "The job held {} and asked for {} more{}.", formatSize(held), formatSize(requested),
-      memory.free ? ", with " + formatSize(*memory.free) + " free" : ""));
+std::optional<Verdict> findGpuTooSmall(const Shortage& shortage) {
+  if (shortage.requested >= kAbsurdBytes) return std::nullopt;
+  const Facts& facts = shortage.facts;
+  const Memory& memory = shortage.memory;
+  const uint64_t total = shortage.total;
+  const uint64_t requested = shortage.requested;
+  const uint64_t needed = shortage.live();
+  Verdict verdict = shortage.verdict("gpu-too-small", Confidence::Likely,
+                                     "the job needs more than its " + formatSize(total));
+  verdict.evidence.push_back(shortage.describe());
   if (memory.siblingProcesses.value_or(0) != 0) {
     verdict.evidence.push_back(
         fmt::format("Of that, {} is in other processes of this job on the same GPU.",
                     formatSize(*memory.siblingProcesses)));
-    verdict.alternatives.emplace_back("ranks-on-one-gpu");
   }
   if (requested > total) {
     verdict.evidence.emplace_back(
         "That one request is larger than the whole GPU, so check its size first.");
     verdict.alternatives.emplace_back("giant-allocation");
   }
-  if (memory.free && memory.unexplained > overhead) {
+  if (shortage.strangers != 0) {
     verdict.evidence.push_back(
-        fmt::format("Another {} is not the job's. It would not have fitted without that either.",
-                    formatSize(*memory.unexplained - overhead)));
+        fmt::format("Another {} is not the job's.", formatSize(shortage.strangers)));
   }
   addDoubts(facts, needed, verdict);
   verdict.fixes.push_back({fmt::format(

@@ -7,6 +7,7 @@
 
 #include "causes/causes.h"
 #include "causes/phrases.h"
+#include "facts/exceptions.h"
 
 namespace cuwhy {
 namespace {
@@ -90,8 +91,22 @@ std::optional<Verdict> findSignal(const Facts& facts) {
 std::optional<Verdict> findKilled(const Facts& facts) {
   if (facts.ending.state != Ending::State::Failed) return std::nullopt;
   // A process that failed on the GPU and exited by itself came first; the rest were then stopped.
-  if (facts.failure && facts.processes[facts.failure->process].exitCode) return std::nullopt;
+  const ProcessFacts* first = facts.firstToFail ? &facts.processes[*facts.firstToFail] : nullptr;
+  if (facts.failure && first->exitCode) return std::nullopt;
+  if (!facts.ranks.empty() && first != nullptr && first->exception &&
+      !blamesPeer(*first->exception) && first->exception->type != "KeyboardInterrupt") {
+    return std::nullopt;
+  }
   auto verdict = findSignal(facts);
+  if (!verdict && !facts.failure && !facts.ranks.empty() && first != nullptr &&
+      first->diedOfSignal && !first->signal && first->callsInFlight.empty()) {
+    verdict = {"killed",
+               Confidence::Possible,
+               "it ended without exiting, so it was killed or it crashed",
+               {"No CUDA call had failed in it. The launcher's own output names the signal."},
+               {adviceFor(SIGKILL)},
+               {"not-cuda"}};
+  }
   if (!verdict) return std::nullopt;
 
   for (const ProcessFacts& process : facts.processes) {

@@ -18,6 +18,12 @@ struct Fix {
   std::map<std::string, std::string> environment;
 };
 
+// Something that did not end the job, but that its owner should know.
+struct Warning {
+  std::string kind;
+  std::string text;
+};
+
 struct Verdict {
   std::string cause;
   Confidence confidence = Confidence::Possible;
@@ -26,6 +32,7 @@ struct Verdict {
   std::vector<Fix> fixes;
   std::vector<std::string> alternatives;
   std::string argument;  // of the failed call, where one is to blame
+  std::vector<Warning> warnings;
 };
 
 constexpr const char* nameOf(Confidence confidence) {

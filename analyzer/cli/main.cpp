@@ -6,7 +6,9 @@
 #include "common/file.h"
 #include "common/settings.h"
 #include "facts/gather.h"
+#include "launch/gpu_probe.h"
 #include "launch/run.h"
+#include "launch/watcher.h"
 #include "read/input_error.h"
 #include "report/call_log.h"
 #include "report/diagnostics.h"
@@ -36,6 +38,7 @@ CLI::App& addRun(CLI::App& app, RunOptions& options) {
   run.footer(
       "The command follows the options:\n"
       "  cuwhy run python train.py\n"
+      "  cuwhy run --cap 8G python train.py\n"
       "  cuwhy run --simulate 8G -- python train.py --batch 64");
   run.option_defaults()->take_last();
   run.add_option("--out", options.out, "Where runs are kept (default: cuwhy-runs)")
@@ -48,6 +51,20 @@ CLI::App& addRun(CLI::App& app, RunOptions& options) {
       ->type_name("SIZE|unlimited")
       ->envname(kMaxLogVariable);
   run.add_flag("-q,--quiet", options.isQuiet, "Print no report");
+
+  run.option_defaults()->group("Cap");
+  const auto notEmpty = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
+  run.add_option("--cap", options.cap.size,
+                 "The most that the job may use of each GPU: 8G, 50%, 0=8G,1=4G")
+      ->type_name("SIZE")
+      ->check(notEmpty)
+      ->envname(kCapVariable);
+  run.add_option("--cap-group", options.cap.group, "Your jobs with the same name share one cap")
+      ->type_name("NAME")
+      ->envname(kCapGroupVariable);
+  run.add_option("--cap-mode", options.cap.mode, "warn lets every request through (default: deny)")
+      ->type_name("deny|warn")
+      ->envname(kCapModeVariable);
 
   SimulationOptions& simulation = options.simulation;
   run.option_defaults()->group("Simulator");
@@ -67,7 +84,7 @@ CLI::App& addRun(CLI::App& app, RunOptions& options) {
                 "Of driver, cudart, cublas or cublasLt")
       ->needs(simulate);
   addRepeatable(run, "--sim-real", simulation.realLibraries, "LIBRARY",
-                "Load NVIDIA's own cudart, cublas or cublasLt")
+                "Load NVIDIA's own cudart, cublas, cublasLt or nccl")
       ->needs(simulate);
   return run;
 }
@@ -160,6 +177,10 @@ int dispatch(std::span<char*> arguments, bool isRun) {
     if (split.jobStart == arguments.size()) {
       throw InputError("run needs a command, as in: cuwhy run python train.py");
     }
+    const bool isModeTyped =
+        std::ranges::any_of(arguments.first(split.optionsEnd),
+                            [](std::string_view word) { return word.starts_with("--cap-mode"); });
+    if (isModeTyped && !options.run.cap.isSet()) throw InputError("--cap-mode needs --cap");
     options.run.isSimulated = run.count("--simulate") != 0;
     const std::string quiet = variable(kQuietVariable);
     options.run.isQuiet = options.run.isQuiet || (!quiet.empty() && quiet != "0");
@@ -180,6 +201,9 @@ int dispatch(std::span<char*> arguments, bool isRun) {
 }  // namespace cuwhy
 
 int main(int argc, char** argv) {
+  if (std::strcmp(argv[0], cuwhy::kProbeRole) == 0) return cuwhy::runProbe();
+  if (std::strcmp(argv[0], cuwhy::kWatcherRole) == 0 && argc == 2)
+    return cuwhy::runWatcher(argv[1]);
   const bool isRun = argc > 1 && std::strcmp(argv[1], "run") == 0;
   try {
     return cuwhy::dispatch({argv, static_cast<size_t>(argc)}, isRun);

@@ -1,5 +1,6 @@
 #include "facts/code_roles.h"
 
+#include <algorithm>
 #include <array>
 
 #include "common/file.h"
@@ -56,6 +57,12 @@ Phase CodeRoles::phaseOf(const format::Origin& origin) {
 const PythonFrame* CodeRoles::moduleOf(const format::Origin& origin) {
   const PythonFrame* running = of(origin.pythonStack).module;
   return running != nullptr ? running : of(origin.forwardStack).module;
+}
+
+bool isUnderTorchLoad(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.function == "load" && frame.file.ends_with("/torch/serialization.py");
+  });
 }
 
 bool isFromPyTorchPool(const Definitions& definitions, const format::Origin& origin) {

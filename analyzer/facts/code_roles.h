@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "read/definitions.h"
+#include "read/frame.h"
 
 namespace cuwhy {
 
@@ -35,6 +36,8 @@ class CodeRoles {
   const Definitions& definitions_;
   std::unordered_map<uint32_t, CodeRole> roles_;
 };
+
+bool isUnderTorchLoad(const Stack& stack);
 
 // Whether PyTorch's own allocator made this call to the driver.
 bool isFromPyTorchPool(const Definitions& definitions, const format::Origin& origin);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <span>
 
 #include "common/process_status.h"
 #include "common/settings.h"
@@ -10,16 +11,18 @@
 namespace cuwhy {
 namespace {
 
-std::optional<int> rankIn(const std::map<std::string, std::string>& environment) {
-  for (const char* name :
-       {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}) {
+std::optional<int> numberIn(const std::string& text) {
+  int number = 0;
+  const bool isRead =
+      std::from_chars(text.data(), text.data() + text.size(), number).ec == std::errc{};
+  return isRead && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int> firstNumber(const std::map<std::string, std::string>& environment,
+                               std::span<const char* const> names) {
+  for (const char* name : names) {
     const auto found = environment.find(name);
-    if (found == environment.end()) continue;
-    int rank = 0;
-    const std::string& text = found->second;
-    if (std::from_chars(text.data(), text.data() + text.size(), rank).ec == std::errc{}) {
-      return rank;
-    }
+    if (found != environment.end() && numberIn(found->second)) return numberIn(found->second);
   }
   return std::nullopt;
 }
@@ -52,12 +55,17 @@ Ending endingOfProcesses(const std::vector<ProcessFacts>& processes) {
 
 ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
   const format::RingHeader& header = process.header();
-  ProcessFacts facts{.host = header.file.host,
-                     .pid = static_cast<int>(header.file.pid),
-                     .rank = rankIn(process.definitions().environment),
-                     .program = process.definitions().program,
-                     .isRunning = process.isRunning(),
-                     .environment = process.definitions().environment};
+  ProcessFacts facts{
+      .host = header.file.host,
+      .pid = static_cast<int>(header.file.pid),
+      .rank = firstNumber(process.definitions().environment, kRankVariables),
+      .program = process.definitions().program,
+      .isRunning = process.isRunning(),
+      .environment = process.definitions().environment,
+      .localRank = firstNumber(process.definitions().environment, kLocalRankVariables),
+      .launcherPid = static_cast<int>(header.file.launcherPid),
+      .endTime = header.ending == format::Ending::Exited ? header.exitTime : 0,
+      .isRecorded = true};
   if (header.ending == format::Ending::Exited) facts.exitCode = header.exitCode;
   facts.diedOfSignal =
       header.ending == format::Ending::Unknown && process.hasRing() && !facts.isRunning;
@@ -70,6 +78,7 @@ ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
       facts.signal = launcher.signal;
       facts.diedOfSignal = launcher.signal.has_value();
       facts.isRunning = false;
+      if (facts.endTime == 0) facts.endTime = *launcher.endTime;
     }
   }
   for (const format::CallInFlight& call : header.inFlight) {
@@ -87,13 +96,21 @@ void addUnrecordedChildren(const Dump& dump, std::vector<ProcessFacts>& processe
              (!launcher.endTime || process.exitCode || process.signal);
     });
     if (isListed) continue;
-    processes.push_back({.host = launcher.host,
-                         .pid = launcher.jobPid,
-                         .program = launcher.command.empty() ? "" : launcher.command.front(),
-                         .exitCode = launcher.exitCode,
-                         .signal = launcher.signal,
-                         .isRunning = isRunning(launcher),
-                         .diedOfSignal = launcher.signal.has_value()});
+    // A rank that failed before it called CUDA is known only to its launcher.
+    const bool hasRecorded = std::ranges::any_of(processes, [&](const ProcessFacts& process) {
+      return process.host == launcher.host && process.launcherPid == launcher.pid;
+    });
+    processes.push_back(
+        {.host = launcher.host,
+         .pid = launcher.jobPid,
+         .rank = hasRecorded || dump.launchers.size() == 1 ? std::nullopt : numberIn(launcher.rank),
+         .program = launcher.command.empty() ? "" : launcher.command.front(),
+         .exitCode = launcher.exitCode,
+         .signal = launcher.signal,
+         .isRunning = isRunning(launcher),
+         .diedOfSignal = launcher.signal.has_value(),
+         .launcherPid = launcher.pid,
+         .endTime = launcher.endTime.value_or(0)});
   }
 }
 

@@ -7,21 +7,15 @@
 namespace cuwhy {
 namespace {
 
-bool mentions(const Exception& exception, std::initializer_list<const char*> phrases) {
-  const std::string text = exception.type + ": " + exception.message + "\n" + exception.causes;
-  return std::ranges::any_of(
-      phrases, [&](const char* phrase) { return strcasestr(text.c_str(), phrase) != nullptr; });
-}
-
 bool isOutOfMemory(const Exception& exception) {
   // With too little memory for any algorithm, cuDNN's error replaces the allocator's.
-  return mentions(exception, {"OutOfMemory", "out of memory", "valid cuDNN algorithm",
-                              "unable to find an engine"});
+  return exception.mentions(
+      {"OutOfMemory", "out of memory", "valid cuDNN algorithm", "unable to find an engine"});
 }
 
 bool namesGpu(const Exception& exception) {
-  return mentions(exception, {"cuda", "gpu", "cublas", "cudnn", "cufft", "cusolver", "cusparse",
-                              "nccl", "nvidia", "device"});
+  return exception.mentions({"cuda", "gpu", "cublas", "cudnn", "cufft", "cusolver", "cusparse",
+                             "nccl", "nvidia", "device"});
 }
 
 // Python's own errors, which no binding raises for a CUDA status.
@@ -45,9 +39,20 @@ bool isUnderPyTorch(const Definitions& definitions, const format::Origin& origin
 }  // namespace
 
 bool blamesGpu(const Exception& exception) {
-  return mentions(exception, {"CUDA error", "CUDA out of memory", "CUDA_ERROR", "cudaError",
-                              "_STATUS_", "cuDNN error", "cuFFT error", "NCCL error",
-                              "_cuda\" not implemented", "find an engine", "cuDNN algorithm"});
+  return exception.mentions({"CUDA error", "CUDA out of memory", "CUDA_ERROR", "cudaError",
+                             "_STATUS_", "cuDNN error", "cuFFT error", "NCCL error",
+                             "_cuda\" not implemented", "find an engine", "cuDNN algorithm"});
+}
+
+bool blamesPeer(const Exception& exception) {
+  constexpr std::array kOfChildren{"ProcessRaisedException", "ProcessExitedException",
+                                   "ChildFailedError", "SignalException"};
+  return std::ranges::count(kOfChildren, exception.type) != 0 ||
+         (!isOutOfMemory(exception) &&
+          exception.mentions(
+              {"closed by peer", "reset by peer", "ncclRemoteError", "remote process exited",
+               "Broken pipe", "collective operation timeout", "Timed out waiting",
+               "communicator was aborted", "DistNetworkError", "Connection was likely closed"}));
 }
 
 std::optional<Exception> describeException(const Definitions& definitions,
@@ -56,6 +61,7 @@ std::optional<Exception> describeException(const Definitions& definitions,
   if (!definitions.exception) return std::nullopt;
   const RecordedException& recorded = *definitions.exception;
   Exception exception{recorded.type, recorded.message, recorded.causes};
+  exception.time = recorded.time;
   const bool cameFromBackward = std::ranges::any_of(recorded.frames, [](const PythonFrame& frame) {
     return frame.file.ends_with("/torch/autograd/__init__.py");
   });
@@ -88,7 +94,7 @@ void settleFailures(const Exception& exception, const Definitions& definitions,
                          : isUnderPyTorch(definitions, decisive->last.origin)
                              ? !namesGpu(exception) && !isOutOfMemory(exception)
                              : isPlainMistake(exception);
-  if (wasCaught) failures.surviveAll();
+  if (wasCaught || blamesPeer(exception)) failures.surviveAll();
 }
 
 }  // namespace cuwhy

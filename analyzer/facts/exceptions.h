@@ -19,4 +19,7 @@ void settleFailures(const Exception& exception, const Definitions& definitions,
 // Whether its words, or those of the exceptions that led to it, are a CUDA library's error.
 bool blamesGpu(const Exception& exception);
 
+// Whether it says only that another process of the job has gone.
+bool blamesPeer(const Exception& exception);
+
 }  // namespace cuwhy

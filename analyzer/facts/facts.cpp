@@ -1,7 +1,9 @@
 #include "facts/facts.h"
 
 #include <algorithm>
+#include <cstring>
 
+#include "common/size.h"
 #include "facts/statuses.h"
 
 namespace cuwhy {
@@ -14,6 +16,18 @@ std::string Exception::headline() const {
          (line.size() > kLongest
               ? line.substr(0, line.rfind(' ', kLongest)).substr(0, kLongest) + " ..."
               : line);
+}
+
+bool Exception::mentions(std::initializer_list<const char*> phrases) const {
+  const std::string text = type + ": " + message + "\n" + causes;
+  return std::ranges::any_of(
+      phrases, [&](const char* phrase) { return strcasestr(text.c_str(), phrase) != nullptr; });
+}
+
+uint64_t Facts::typicalContextBytes() const {
+  // The driver refused, so it is more than was free.
+  const uint64_t free = memory ? memory->free.value_or(0) : 0;
+  return measuredContext.value_or(std::clamp(free + kMiB, 100 * kMiB, kGiB));
 }
 
 const RecordedCall* Failure::refusal() const {

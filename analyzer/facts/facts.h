@@ -38,7 +38,10 @@ struct Exception {
   std::string causes;
   Stack stack;
   std::optional<format::Origin> backwardOrigin;  // if it came out of an autograd node
+  uint64_t time = 0;
 
+  // Whether its words, or those of the exceptions that led to it, hold one of these, in any case.
+  bool mentions(std::initializer_list<const char*> phrases) const;
   // Its type and the first line of its message.
   std::string headline() const;
 };
@@ -57,6 +60,29 @@ struct ProcessFacts {
   Bytes peakTensors;
   std::optional<Exception> exception;
   std::map<std::string, std::string> environment;
+  std::optional<int> localRank;
+  int launcherPid = 0;
+  uint64_t endTime = 0;  // 0 if it is not known
+  bool isRecorded = false;
+  bool hasFailedCall = false;  // after which it did no more work
+};
+
+// What counted against the cap when it refused.
+struct CapRefusal {
+  uint64_t requestedBytes = 0;
+  uint64_t jobBytes = 0;
+  uint64_t groupBytes = 0;  // of other jobs
+};
+
+// The first request that a warning cap let through.
+struct CapCrossing {
+  size_t process = 0;
+  int device = 0;
+  uint64_t time = 0;
+  uint64_t requestedBytes = 0;
+  uint64_t heldBytes = 0;  // before it
+  Cap cap;
+  Stack stack;
 };
 
 // A failed call after which its process did no more work on the GPU.
@@ -70,6 +96,7 @@ struct Failure {
   Stack stack;
   std::vector<std::string> lastKernels;    // demangled, newest first
   std::vector<std::string> otherFailures;  // before or after it, with no work between
+  std::optional<CapRefusal> capRefusal;
 
   // The call that the driver refused for lack of memory, if one was.
   const RecordedCall* refusal() const;
@@ -92,6 +119,7 @@ struct Memory {
   int device = 0;
   Bytes total;
   Bytes otherProcesses;
+  Bytes cap;
   Bytes siblingProcesses;
   Bytes context;
   Bytes direct;
@@ -100,6 +128,8 @@ struct Memory {
   Bytes free;
   Bytes unexplained;
 
+  Bytes otherProcessesAtStart;
+  size_t unmeasuredContexts = 0;  // of the job; they are among the unexplained
   size_t processCount = 1;        // of the job, on this GPU
   uint64_t possibleRounding = 0;  // what the driver may have added to the job's blocks
 
@@ -107,6 +137,41 @@ struct Memory {
     return siblingProcesses.value_or(0) + direct.value_or(0) + tensors.value_or(0) +
            cached.value_or(0);
   }
+};
+
+// A process outside the job, on the GPU of the memory table.
+struct Neighbour {
+  int pid = 0;
+  std::string name;
+  std::string user;
+  Bytes bytes;
+  bool isGraphics = false;
+  Bytes bytesAtStart;
+  Bytes mostBytes;
+};
+
+// One of the job's own processes there.
+struct Tenant {
+  size_t process = 0;
+  int device = 0;      // its own number for that GPU
+  uint64_t bytes = 0;  // with its context
+  bool usesAnotherGpu = false;
+  Stack stack;  // of its first use
+};
+
+struct RankGroup {
+  enum class Outcome : uint8_t { FailedFirst, FailedLater, Casualty, Failed, Running, Succeeded };
+  std::vector<int> ranks;
+  std::vector<std::string> hosts;
+  Outcome outcome = Outcome::Succeeded;
+  uint64_t leastPeak = 0;
+  uint64_t mostPeak = 0;
+};
+
+struct Imbalance {
+  std::vector<int> ranks;
+  uint64_t peak = 0;
+  uint64_t usualPeak = 0;  // the median of the others
 };
 
 struct Holder {
@@ -170,6 +235,19 @@ struct Facts {
   std::optional<Position> position;
   CodePlace place;
   std::optional<size_t> raised;  // the process whose exception is the job's
+  std::optional<size_t> firstToFail;
+  std::vector<RankGroup> ranks;
+  std::optional<Imbalance> imbalance;
+
+  // On the GPU of the memory table.
+  std::vector<Neighbour> neighbours;  // largest first
+  std::string listingCaveat;          // a sentence, if NVML did not show the job's own share
+  std::vector<Tenant> tenants;
+  size_t idleGpus = 0;  // that the job can see on that host, and does not use
+  std::optional<Cap> cap;
+  std::optional<CapCrossing> crossing;
+  uint64_t startTime = 0;
+  Bytes measuredContext;  // any of the job's
 
   std::vector<Gpu> gpus;
   std::vector<Library> libraries;
@@ -185,6 +263,8 @@ struct Facts {
   // Largest first.
   std::vector<std::pair<std::string, uint64_t>> tensorBytesByCategory() const;
 
+  // For a context that the driver refused, whose size it does not say.
+  uint64_t typicalContextBytes() const;
   bool isSimulated() const { return !simulatedGpu.empty(); }
 };
 

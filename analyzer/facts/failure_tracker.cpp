@@ -38,6 +38,9 @@ void FailureTracker::add(const Event& event, const ProcessReader& process) {
       event.record.as<format::BlockBegin>().kind == format::BlockKind::Tensor) {
     addWork(record.thread, record.time, process.header().file.pid);
   }
+  if (record.type == format::RecordType::CapRefusal) {
+    capRefusalByThread_[record.thread] = event.record.as<format::CapRefusal>();
+  }
   if (record.type != format::RecordType::Call) return;
   const auto call = event.record.as<format::Call>();
   const format::RingHeader& header = process.header();
@@ -63,6 +66,8 @@ void FailureTracker::add(const Event& event, const ProcessReader& process) {
 }
 
 void FailureTracker::addFailure(RecordedCall call, const Definitions& definitions, bool isInGap) {
+  if (const auto refusal = capRefusalByThread_.extract(call.thread))
+    call.capRefusal = refusal.mapped();
   if (isShutdownNoise(call)) return;
   if (call.depth != 0) {
     innerByThread_[call.thread] = std::move(call);

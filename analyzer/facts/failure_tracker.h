@@ -51,6 +51,7 @@ class FailureTracker {
   std::map<Key, FailureSite> open_;
   std::map<Key, FailureSite> survived_;
   std::map<uint32_t, RecordedCall> innerByThread_;
+  std::map<uint32_t, format::CapRefusal> capRefusalByThread_;
   std::map<uint32_t, bool> isWorkByDefinition_;
   std::set<uint32_t> threads_;
   uint32_t lastThread_ = 0;

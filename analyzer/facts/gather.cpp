@@ -9,6 +9,8 @@
 #include "facts/endings.h"
 #include "facts/exceptions.h"
 #include "facts/failure_tracker.h"
+#include "facts/neighbours.h"
+#include "facts/ranks.h"
 #include "facts/snapshot.h"
 #include "facts/statuses.h"
 #include "read/debug_info.h"
@@ -26,15 +28,33 @@ struct ProcessStory {
   int lastDevice = 0;
 };
 
+// Whether another rank's own error came first. A rank that was only stopped afterwards may have a
+// harmless failure as its last call.
+bool followsAnothersError(const Facts& facts, size_t index, uint64_t failureTime) {
+  const ProcessFacts& process = facts.processes[index];
+  return std::ranges::any_of(facts.processes, [&](const ProcessFacts& other) {
+    if (!other.rank || !process.rank || other.rank == process.rank || !other.exception ||
+        other.hasFailedCall || blamesPeer(*other.exception)) {
+      return false;
+    }
+    // Two hosts' clocks may disagree.
+    return (process.diedOfSignal && !process.exception) ||
+           (other.host == process.host && other.exception->time < failureTime);
+  });
+}
+
 // The first of the processes that did not end well to have stopped at a failure.
-std::optional<size_t> findFailedProcess(const Facts& facts,
-                                        const std::vector<ProcessStory>& stories) {
+std::optional<size_t> findFailedProcess(Facts& facts, const std::vector<ProcessStory>& stories) {
   std::optional<size_t> first;
   if (facts.ending.state == Ending::State::Succeeded) return first;
   for (size_t i = 0; i < stories.size(); ++i) {
-    const FailureSite* site = stories[i].failures.decisive();
-    if (site == nullptr || facts.processes[i].exitCode == 0) continue;
-    if (!first || site->last.time < stories[*first].failures.decisive()->last.time) first = i;
+    facts.processes[i].hasFailedCall =
+        stories[i].failures.decisive() != nullptr && facts.processes[i].exitCode != 0;
+  }
+  const auto timeOf = [&](size_t i) { return stories[i].failures.decisive()->last.time; };
+  for (size_t i = 0; i < stories.size(); ++i) {
+    if (!facts.processes[i].hasFailedCall || followsAnothersError(facts, i, timeOf(i))) continue;
+    if (!first || timeOf(i) < timeOf(*first)) first = i;
   }
   return first;
 }
@@ -100,12 +120,20 @@ GpuPeak replay(const Dump& dump, const RunReader& whole, const std::vector<uint6
   RunReader run(dump);
   MemoryReplay memory(whole, endTimes);
   std::optional<Snapshot> snapshot;
-  if (request) snapshot.emplace(*request, whole.processes()[request->moment.process].definitions());
+  if (request) snapshot.emplace(*request, whole);
   while (const auto item = run.next()) {
     if (snapshot) snapshot->watch(*item, memory);
     memory.add(*item);
   }
-  if (snapshot) snapshot->finish(memory, symbols, facts);
+  if (snapshot) {
+    snapshot->finish(memory, symbols, facts);
+    const Moment& moment = request->moment;
+    const ProcessReader& process = whole.processes()[moment.process];
+    addNeighbours(dump.samples,
+                  {process.header().file.host, process.definitions().uuidOf(moment.device),
+                   moment.time, facts.failure && facts.failure->refusal() != nullptr},
+                  facts);
+  }
   for (size_t i = 0; i < whole.processes().size(); ++i) {
     facts.processes[i].peak = memory.peakOf(i);
     if (memory.hasTensors(i)) facts.processes[i].peakTensors = memory.peakTensorsOf(i);
@@ -123,11 +151,24 @@ void addExceptions(const RunReader& run, std::vector<ProcessStory>& stories, Sym
         describeException(run.processes()[i].definitions(), stories[i].lastBackwardError, symbols);
     if (!process.exception) continue;
     settleFailures(*process.exception, run.processes()[i].definitions(), stories[i].failures);
-    // A process that never exited has the time 0, which this makes the latest.
-    const auto endOf = [&](size_t index) { return run.processes()[index].header().exitTime - 1; };
-    if (facts.ending.state == Ending::State::Failed &&
-        (!facts.raised || endOf(i) < endOf(*facts.raised))) {
-      facts.raised = i;
+  }
+}
+
+void addCrossing(const RunReader& run, Symbols& symbols, Facts& facts) {
+  for (size_t i = 0; i < run.processes().size(); ++i) {
+    const Definitions& definitions = run.processes()[i].definitions();
+    for (const format::CapCrossing& crossing : definitions.crossings) {
+      const auto cap = definitions.caps.find(crossing.device);
+      if (cap == definitions.caps.end() ||
+          (facts.crossing && facts.crossing->time < crossing.header.time))
+        continue;
+      facts.crossing = {i,
+                        crossing.device,
+                        crossing.header.time,
+                        crossing.requestedBytes,
+                        crossing.ownBytes + crossing.othersBytes,
+                        cap->second,
+                        symbols.stackOf(definitions, crossing.origin)};
     }
   }
 }
@@ -173,11 +214,19 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     addGaps(process, stories[i].hasGap, facts);
   }
   facts.coverage.driver = !stories.empty();
+  facts.coverage.nvml = !dump.samples.empty();
+  if (!stories.empty()) facts.startTime = run.processes().front().header().file.startTime;
+  if (!dump.launchers.empty()) facts.startTime = dump.launchers.front().startTime;
   addUnrecordedChildren(dump, facts.processes);
   facts.ending = findEnding(dump, facts.processes);
 
   addExceptions(run, stories, symbols, facts);
   const auto failed = findFailedProcess(facts, stories);
+  if (facts.ending.state == Ending::State::Failed || failed) {
+    facts.firstToFail = failed ? failed : findFirstToEnd(facts.processes);
+    if (facts.firstToFail && facts.processes[*facts.firstToFail].exception)
+      facts.raised = facts.firstToFail;
+  }
   for (size_t i = 0; i < stories.size(); ++i) {
     addSurvived(stories[i].failures.survived(), false, run.processes()[i], symbols, facts);
     if (facts.ending.state == Ending::State::Succeeded || facts.processes[i].exitCode == 0) {
@@ -195,9 +244,14 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
                                : failure.refusal() != nullptr ? *failure.refusal()
                                                               : failure.call;
     if (!site.isLastInGap) {
-      request = {{*failed, std::max(call.device, 0), call.time}, call.detail, call.origin};
+      request = {{*failed, std::max(call.device, 0), call.time},
+                 call.detail,
+                 call.origin,
+                 failure.refusal() != nullptr ? failure.refusal()->capRefusal : std::nullopt};
     }
-    facts.raised = facts.processes[*failed].exception ? failed : std::nullopt;
+
+  } else if (facts.raised && facts.exception()->mentions({"Duplicate GPU"})) {
+    request = {{*facts.raised, stories[*facts.raised].lastDevice, facts.exception()->time}};
   } else if (facts.raised && facts.exception()->backwardOrigin) {
     request = {{*facts.raised, stories[*facts.raised].lastDevice,
                 stories[*facts.raised].backwardErrorTime},
@@ -223,6 +277,9 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     addLayerCoverage(run.processes()[i].definitions(), facts.processes[i], facts);
   }
   compareVersions(facts);
+  addCrossing(run, symbols, facts);
+  facts.ranks = groupRanks(facts);
+  facts.imbalance = findImbalance(facts.ranks);
   return facts;
 }
 

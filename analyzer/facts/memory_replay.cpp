@@ -1,5 +1,6 @@
 #include "facts/memory_replay.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace cuwhy {
@@ -27,9 +28,10 @@ void MemoryReplay::add(const RunReader::Item& item) {
   } else if (const auto* begun = process.blocks.apply(event.record, [](auto& /*ended*/) {})) {
     const bool isTensor = begun->block.kind == format::BlockKind::Tensor;
     process.hasTensors = process.hasTensors || isTensor;
-    if (!isTensor && !format::occupiesDevice(begun->block.kind)) return;
+    const format::BlockKind kind = begun->block.kind;
+    if (!isTensor && !format::occupiesDevice(kind) && !format::isContext(kind)) return;
     const int device = static_cast<int>(Blocks::indexOf(begun->block.device));
-    process.devices.insert(device);
+    process.firstUses.try_emplace(device, begun->block.origin);
     notePeak({item.process, device, event.time}, process.blocks.usage(device), false);
   }
 }
@@ -38,33 +40,58 @@ void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGa
   Process& process = processes_[moment.process];
   process.peak = std::max(process.peak, own.deviceBytes);
   process.peakTensors = std::max(process.peakTensors, own.tensorBytes);
-  const auto siblings = siblingsOn(moment);
-  const uint64_t bytes = std::accumulate(siblings.begin(), siblings.end(), own.deviceBytes);
+  uint64_t bytes = own.deviceBytes;
+  for (const Presence& other :
+       processes_.size() > 1 ? presentOn(moment) : std::vector<Presence>{}) {
+    if (other.process != moment.process)
+      bytes += blocksOf(other.process).usage(other.device).deviceBytes;
+  }
   if (std::tuple(bytes, !isInGap, own.tensorBytes) >
       std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes)) {
     peak_ = {bytes, moment, own.tensorBytes, isInGap};
   }
 }
 
-std::vector<uint64_t> MemoryReplay::siblingsOn(const Moment& moment) const {
-  std::vector<uint64_t> held;
-  for (size_t other = 0; other < processes_.size(); ++other) {
-    if (other == moment.process || endTimes_[other] < moment.time) continue;
-    for (const int device : processes_[other].devices) {
-      if (nameOf(other, device) == nameOf(moment.process, moment.device)) {
-        held.push_back(processes_[other].blocks.usage(device).deviceBytes);
-      }
+std::vector<MemoryReplay::Presence> MemoryReplay::presentOn(const Moment& moment) const {
+  std::vector<Presence> present;
+  const size_t gpu = gpuOf(moment.process, moment.device);
+  for (size_t index = 0; index < processes_.size(); ++index) {
+    if (index != moment.process && endTimes_[index] < moment.time) continue;
+    const auto& firstUses = processes_[index].firstUses;
+    for (const auto& [device, origin] : firstUses) {
+      if (gpuOf(index, device) == gpu)
+        present.push_back({index, device, origin, firstUses.size() > 1});
     }
   }
-  return held;
+  return present;
 }
 
-// Two processes may give one GPU different numbers.
-std::string MemoryReplay::nameOf(size_t process, int device) const {
-  const ProcessReader& reader = run_.processes()[process];
-  const auto gpu = reader.definitions().gpus.find(device);
-  const bool hasUuid = gpu != reader.definitions().gpus.end() && !gpu->second.uuid.empty();
-  return reader.header().file.host + (hasUuid ? gpu->second.uuid : std::to_string(device));
+size_t MemoryReplay::idleGpusBeside(const Moment& moment) const {
+  const std::string_view host = run_.processes()[moment.process].header().file.host;
+  std::set<size_t> visible;
+  std::set<size_t> used{gpuOf(moment.process, moment.device)};
+  for (size_t index = 0; index < processes_.size(); ++index) {
+    const ProcessReader& reader = run_.processes()[index];
+    if (reader.header().file.host != host) continue;
+    for (const auto& [device, gpu] : reader.definitions().gpus)
+      visible.insert(gpuOf(index, device));
+    for (const auto& [device, origin] : processes_[index].firstUses)
+      used.insert(gpuOf(index, device));
+  }
+  return static_cast<size_t>(
+      std::ranges::count_if(visible, [&](size_t gpu) { return !used.contains(gpu); }));
+}
+
+size_t MemoryReplay::gpuOf(size_t process, int device) const {
+  const auto [found, isNew] = processes_[process].gpus.try_emplace(device);
+  if (isNew) {
+    const ProcessReader& reader = run_.processes()[process];
+    const std::string uuid = reader.definitions().uuidOf(device);
+    const std::string name =
+        reader.header().file.host + (uuid.empty() ? std::to_string(device) : uuid);
+    found->second = gpuNumbers_.try_emplace(name, gpuNumbers_.size()).first->second;
+  }
+  return found->second;
 }
 
 }  // namespace cuwhy

@@ -42,8 +42,17 @@ class MemoryReplay {
   // The job's greatest use of any one GPU; of such moments, the one with the most in tensors.
   const GpuPeak& peak() const { return peak_; }
 
-  // What each other process of the job holds on that GPU now, for those that hold any.
-  std::vector<uint64_t> siblingsOn(const Moment& moment) const;
+  // A process that has used the GPU of some moment, and is still alive.
+  struct Presence {
+    size_t process = 0;
+    int device = 0;  // its own number for it
+    format::Origin firstUse;
+    bool usesAnotherGpu = false;
+  };
+  // The moment's own process is among them once it has a context there.
+  std::vector<Presence> presentOn(const Moment& moment) const;
+  // How many GPUs the job can see on that host and has never used.
+  size_t idleGpusBeside(const Moment& moment) const;
 
  private:
   struct Process {
@@ -51,15 +60,18 @@ class MemoryReplay {
     uint64_t peak = 0;
     uint64_t peakTensors = 0;
     bool hasTensors = false;
-    std::set<int> devices;
+    std::map<int, format::Origin> firstUses;  // by device
+    std::map<int, size_t> gpus;               // what gpuOf has found
   };
 
-  std::string nameOf(size_t process, int device) const;
+  // The same number for one GPU in every process.
+  size_t gpuOf(size_t process, int device) const;
   void notePeak(const Moment& moment, format::Usage own, bool isInGap);
 
   const RunReader& run_;
   std::vector<uint64_t> endTimes_;
-  std::deque<Process> processes_;
+  mutable std::deque<Process> processes_;
+  mutable std::map<std::string, size_t> gpuNumbers_;
   GpuPeak peak_;
 };
 

@@ -23,8 +23,12 @@ Bytes totalBytesOf(const Definitions& definitions, int device) {
   return gpu != definitions.gpus.end() ? known(gpu->second.totalBytes) : std::nullopt;
 }
 
-Snapshot::Snapshot(const SnapshotRequest& request, const Definitions& definitions)
-    : request_(request), definitions_(definitions), roles_(definitions), steps_(roles_) {}
+Snapshot::Snapshot(const SnapshotRequest& request, const RunReader& run)
+    : request_(request),
+      run_(run),
+      definitions_(run.processes()[request.moment.process].definitions()),
+      roles_(definitions_),
+      steps_(roles_) {}
 
 void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
   const Event& event = item.event;
@@ -104,12 +108,10 @@ void Snapshot::take(const MemoryReplay& replay) {
     }
   }
 
-  const auto siblings = replay.siblingsOn(moment);
+  takeTenants(replay);
   memory_.device = moment.device;
   memory_.total = known(request_.sample.totalBytes);
   if (!memory_.total) memory_.total = totalBytesOf(definitions_, moment.device);
-  memory_.siblingProcesses = std::accumulate(siblings.begin(), siblings.end(), uint64_t{0});
-  memory_.processCount = 1 + siblings.size();
   memory_.free = known(request_.sample.freeBytes);
   if (seesTensors) {
     pooled = std::max(pooled, usage.tensorBytes);
@@ -117,18 +119,63 @@ void Snapshot::take(const MemoryReplay& replay) {
     memory_.cached = pooled - usage.tensorBytes;
   }
   memory_.direct = usage.deviceBytes - std::min(pooled, usage.deviceBytes);
+}
 
-  // Another process may have freed memory between our last record of it and the driver's answer.
-  if (memory_.total && memory_.jobBytes() <= *memory_.total) {
-    const uint64_t rest = *memory_.total - memory_.jobBytes();
-    if (memory_.free) memory_.free = std::min(*memory_.free, rest);
-    memory_.unexplained = rest - memory_.free.value_or(0);
+void Snapshot::takeTenants(const MemoryReplay& replay) {
+  const Moment& moment = request_.moment;
+  memory_.siblingProcesses = 0;
+  bool isPresent = false;
+  for (const auto& [process, device, firstUse, usesAnotherGpu] : replay.presentOn(moment)) {
+    const Blocks& blocks = replay.blocksOf(process);
+    Bytes context;
+    blocks.forEach([&, number = device](const Blocks::Entry& entry) {
+      if (entry.block.device != number) return;
+      if (entry.block.kind == BlockKind::UnmeasuredContext) ++memory_.unmeasuredContexts;
+      if (entry.block.kind != BlockKind::Context) return;
+      measuredContext_ = entry.block.bytes;
+      context = context.value_or(0) + entry.block.bytes;
+    });
+    const format::Usage usage = blocks.usage(device);
+    const uint64_t bytes = usage.deviceBytes + context.value_or(0);
+    (process == moment.process ? chargedToProcess_ : chargedToSiblings_) +=
+        usage.deviceBytes + usage.contextBytes;
+    tenants_.emplace_back(Tenant{process, device, bytes, usesAnotherGpu}, firstUse);
+    if (process == moment.process) {
+      memory_.context = context;
+      isPresent = true;
+    } else {
+      *memory_.siblingProcesses += bytes;
+    }
   }
+  // It was refused its context.
+  if (!isPresent && request_.failed) {
+    tenants_.emplace_back(
+        Tenant{moment.process, moment.device, 0, replay.peakOf(moment.process) != 0},
+        *request_.failed);
+  }
+  memory_.processCount = std::max<size_t>(tenants_.size(), 1);
+  idleGpus_ = replay.idleGpusBeside(moment);
 }
 
 void Snapshot::finish(const MemoryReplay& replay, Symbols& symbols, Facts& facts) {
   if (!isTaken_) take(replay);
+  if (const auto cap = definitions_.caps.find(memory_.device); cap != definitions_.caps.end()) {
+    facts.cap = cap->second;
+    memory_.cap = cap->second.bytes;
+  }
   facts.memory = memory_;
+  facts.idleGpus = idleGpus_;
+  facts.measuredContext = measuredContext_;
+  for (auto [tenant, firstUse] : tenants_) {
+    tenant.stack = symbols.stackOf(run_.processes()[tenant.process].definitions(), firstUse);
+    facts.tenants.push_back(std::move(tenant));
+  }
+  if (const auto& refusal = request_.capRefusal) {
+    // The process may have freed more since, so its own part is that of this moment.
+    const uint64_t siblings = std::min(chargedToSiblings_, refusal->othersBytes);
+    facts.failure->capRefusal = {refusal->requestedBytes, chargedToProcess_ + siblings,
+                                 refusal->othersBytes - siblings};
+  }
   addHolders(held_, definitions_, roles_, symbols, facts);
   if (memory_.tensors) facts.position = {steps_.step(), steps_.phase(), steps_.hasLostCount()};
   if (const PythonFrame* module = request_.failed ? roles_.moduleOf(*request_.failed) : nullptr) {

@@ -45,6 +45,10 @@ bool isCleanUp(const RecordedCall& call) {
   return nameHas(call.name, {"Free", "Destroy", "Release", "Unmap", "Unregister", "Reset"});
 }
 
+bool createsContext(const RecordedCall& call) {
+  return nameHas(call.name, {"CtxRetain", "CtxCreate"});
+}
+
 bool allocatesHostMemory(const RecordedCall& call) {
   const auto location = call.integer("prop.locationType");
   return nameHas(call.name, {"Host"}) || (location && *location != CU_MEM_LOCATION_TYPE_DEVICE);

@@ -17,6 +17,8 @@ bool isShutdownNoise(const RecordedCall& call);
 // Frees and destroys, which run while a job unwinds from something else.
 bool isCleanUp(const RecordedCall& call);
 
+bool createsContext(const RecordedCall& call);
+
 bool allocatesHostMemory(const RecordedCall& call);
 
 // Whether a success of this call shows that the job went on with its work.

@@ -102,6 +102,24 @@ void recordEnd(const std::optional<JobEnd>& end, uint64_t newOomKills, LauncherR
       newOomKills != 0 && (record.signal == SIGKILL || record.exitCode == 128 + SIGKILL);
 }
 
+// Of the launchers on a job's ranks, the one that prints the job's report: that of the rank which
+// failed first, or else the first to fail or the last to succeed. Null while that is still open.
+const LauncherRecord* findSpeaker(const Dump& dump, const Facts& facts) {
+  const LauncherRecord* speaker = nullptr;
+  const bool hasFailed = facts.ending.state == Ending::State::Failed;
+  for (const LauncherRecord& launcher : dump.launchers) {
+    const ProcessFacts* first = facts.firstToFail ? &facts.processes[*facts.firstToFail] : nullptr;
+    const bool hasFirst =
+        first != nullptr && first->host == launcher.host && first->launcherPid == launcher.pid;
+    if (hasFirst && launcher.exitCode != 0) return &launcher;
+    if (!hasFailed && !launcher.endTime) return nullptr;
+    if (!launcher.endTime || (hasFailed && launcher.exitCode == 0)) continue;
+    if (speaker == nullptr || (launcher.endTime < speaker->endTime) == hasFailed)
+      speaker = &launcher;
+  }
+  return speaker;
+}
+
 void report(const RunFiles& files, const LauncherRecord& record, bool isQuiet) {
   const Dump dump = openDump(files.folder);
   Symbols symbols(dump);
@@ -111,10 +129,18 @@ void report(const RunFiles& files, const LauncherRecord& record, bool isQuiet) {
 
   const Verdict verdict = judge(facts);
   const bool hasSucceeded = record.exitCode == 0;
+  const LauncherRecord* speaker = findSpeaker(dump, facts);
+  // A launcher that ended before this one began has had its say about an earlier job.
+  const bool isSpokenFor =
+      facts.ranks.size() > 1 && dump.launchers.size() > 1 &&
+      (speaker == nullptr || ((speaker->host != record.host || speaker->pid != record.pid) &&
+                              speaker->endTime.value_or(UINT64_MAX) > record.startTime));
   std::string text;
-  if (hasSucceeded && facts.ending.state != Ending::State::Succeeded) {
+  if (isSpokenFor) {
+    if (!hasSucceeded) text = casualtyLine(facts);
+  } else if (hasSucceeded && facts.ending.state != Ending::State::Succeeded) {
     // Other launchers share this run, and it is not over or has failed elsewhere.
-    text = successLine(facts, {.cause = "none"});
+    text = successLine(facts, {.cause = "none", .warnings = verdict.warnings});
   } else if (hasSucceeded) {
     text = successLine(facts, verdict);
   } else {
@@ -151,6 +177,10 @@ std::string RunFiles::notesPath() const {
 
 std::string RunFiles::symbolsPath() const {
   return folder + "/" + std::string(kSymbolsPrefix) + name + ".json";
+}
+
+std::string RunFiles::samplesPath() const {
+  return folder + "/" + std::string(kSamplesPrefix) + name + ".jsonl";
 }
 
 Helper::Helper(const RunFiles& files, const LauncherRecord& record, bool isQuiet,

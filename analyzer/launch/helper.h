@@ -19,6 +19,7 @@ struct RunFiles {
   std::string launcherPath() const;
   std::string notesPath() const;
   std::string symbolsPath() const;
+  std::string samplesPath() const;
 };
 
 class Helper {

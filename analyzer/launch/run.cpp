@@ -8,10 +8,13 @@
 #include "common/process_status.h"
 #include "common/secrets.h"
 #include "common/settings.h"
+#include "common/shared_file.h"
 #include "common/visibility.h"
 #include "format/files.h"
 #include "launch/helper.h"
 #include "launch/job_environment.h"
+#include "launch/run_identity.h"
+#include "launch/watcher.h"
 #include "launch/write_guard.h"
 #include "read/dump.h"
 #include "read/input_error.h"
@@ -29,10 +32,9 @@ void holdClosedStreams() {
   }
 }
 
-RunFiles claimFiles(const RunOptions& options) {
+RunFiles claimFiles(const RunOptions& options, std::span<char*> command) {
   const std::string folder =
-      createRunFolder(options.out.empty() ? kDefaultOut : options.out,
-                      options.runId.empty() ? defaultRunId() : options.runId);
+      findRunFolder(options.out.empty() ? kDefaultOut : options.out, options.runId, command);
   return {folder, claimName(folder, kLauncherPrefix, format::kNotesSuffix)};
 }
 
@@ -40,6 +42,7 @@ RunFiles claimFiles(const RunOptions& options) {
 void releaseFiles(const RunFiles& files) {
   unlink(files.launcherPath().c_str());
   unlink(files.notesPath().c_str());
+  unlink(files.samplesPath().c_str());
   const auto left = listFolder(files.folder);
   if (left.size() == 1 && baseName(left.front()) == ".gitignore") unlink(left.front().c_str());
   rmdir(files.folder.c_str());
@@ -54,6 +57,7 @@ class Launch {
     } catch (const std::invalid_argument& error) {
       throw InputError(std::string("--max-log: ") + error.what());
     }
+    checkCapOptions(options.cap, arguments[jobStart]);
     if (options.isSimulated) {
       Simulation simulation = planSimulation(options.simulation);
       record_.simulatedGpu = simulation.description;
@@ -65,7 +69,7 @@ class Launch {
   }
 
   int run() {
-    files_ = claimFiles(options_);
+    files_ = claimFiles(options_, arguments_.subspan(jobStart_));
     int exitCode = kOwnFailure;
     try {
       prepare();
@@ -75,6 +79,7 @@ class Launch {
     }
     if (exitCode != 0) {
       supervisor_.stopWitness();
+      leaveGpus();
       cleanUp();
       releaseFiles(files_);
       return exitCode;
@@ -93,6 +98,9 @@ class Launch {
     record_.startTime = wallClock();
     record_.command = maskSecrets(std::vector<std::string>(command.begin(), command.end()));
     record_.directory = realPath(".");
+    for (const char* name : kRankVariables) {
+      if (record_.rank.empty()) record_.rank = variable(name);
+    }
     if (!writeLauncherRecord(files_.launcherPath(), record_)) {
       throwErrno("cannot write to " + files_.folder);
     }
@@ -101,17 +109,28 @@ class Launch {
     variables_[kNotesVariable] = files_.notesPath();
     variables_[kLauncherVariable] = std::to_string(getpid());
     if (!options_.maxLog.empty()) variables_[kMaxLogVariable] = options_.maxLog;
+    variables_[kLauncherHostVariable] = record_.host;
     if (options_.isSimulated) prepareSimulation();
+    if (options_.cap.isSet()) {
+      cap_ = planCap(options_.cap, files_.folder, variables_);
+      variables_.merge(cap_.variables);
+    }
+    watcherSocket_ = watcher_.emplace(files_.samplesPath(), variables_).socketPath();
   }
 
   void prepareSimulation() {
-    const std::string spool = spoolFolder();
-    statePath_ = spool + "/gpus-" + files_.name + "-" + std::to_string(record_.startTime);
-    variables_[sim::kStateVariable] = statePath_;
+    // The launchers of one run or one cap group share the simulated GPUs of their host.
+    const std::string sharers = options_.cap.group.empty() ? files_.folder : options_.cap.group;
+    const std::string state = sharedPath(
+        "gpus-" +
+        std::to_string(std::hash<std::string>{}(record_.host + sharers + record_.simulatedGpu)));
+    simulatedGpus_ = joinSharedFile(state, 1);
+    variables_[sim::kStateVariable] = state;
     variables_[sim::kNotesVariable] = files_.notesPath();
     if (options_.allowsWrites) return;
 
-    plan_ = {createScratchFolder(), {files_.folder, spool}};
+    plan_ = {createScratchFolder(), {files_.folder, spoolFolder()}};
+    if (sharedFolder() != spoolFolder()) plan_.writable.push_back(sharedFolder());
     guard_ = chooseGuard(plan_);
     if (guard_ == Guard::None) {
       throw InputError(
@@ -183,12 +202,20 @@ class Launch {
 
     const JobEnd end = supervisor_.waitFor(record_.jobPid);
     supervisor_.stopWitness();
+    leaveGpus();
     if (helper) helper->finish(end, supervisor_);
     return end;
   }
 
+  void leaveGpus() {
+    watcher_.reset();
+    cap_.memberships.clear();
+    simulatedGpus_ = Descriptor();
+  }
+
   void cleanUp() const {
-    if (!statePath_.empty()) unlink(statePath_.c_str());
+    if (!watcherSocket_.empty()) unlink(watcherSocket_.c_str());
+    removeIdleSharedFiles();
     if (!plan_.scratch.empty()) removeScratchFolder(plan_.scratch);
   }
 
@@ -199,7 +226,10 @@ class Launch {
   Supervisor supervisor_;
   LauncherRecord record_;
   RunFiles files_;
-  std::string statePath_;
+  Descriptor simulatedGpus_;
+  CapPlan cap_;
+  std::optional<Watcher> watcher_;
+  std::string watcherSocket_;
   GuardPlan plan_;
   Guard guard_ = Guard::None;
 };

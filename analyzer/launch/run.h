@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "launch/cap_plan.h"
 #include "launch/simulation.h"
 
 namespace cuwhy {
@@ -22,6 +23,7 @@ struct RunOptions {
   bool isSimulated = false;
   bool allowsWrites = false;
   SimulationOptions simulation;
+  CapOptions cap;
 };
 
 // Ends this process as the job ends. Returns an exit code, or throws, only if the job could not be

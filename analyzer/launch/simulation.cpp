@@ -6,6 +6,7 @@
 #include <array>
 #include <regex>
 
+#include "common/settings.h"
 #include "common/size.h"
 #include "read/constants.h"
 #include "read/input_error.h"
@@ -147,7 +148,8 @@ Simulation planSimulation(const SimulationOptions& options) {
   std::string real;
   for (const std::string& text : options.realLibraries) {
     real +=
-        parse("--sim-real", text, "cudart|cublas|cublasLt", "cudart, cublas or cublasLt").str() +
+        parse("--sim-real", text, "cudart|cublas|cublasLt|nccl", "cudart, cublas, cublasLt or nccl")
+            .str() +
         ";";
   }
   return {
@@ -158,6 +160,7 @@ Simulation planSimulation(const SimulationOptions& options) {
        {sim::kFaultsVariable, faultList(options.faults)},
        {sim::kVersionsVariable, versionList(options.versions)},
        {sim::kRealVariable, real},
+       {sim::kHostVariable, std::to_string(std::hash<std::string>{}(hostName()) & 0xffffffff)},
        // Nonsense must not reach an experiment tracker's server either.
        {"WANDB_MODE", "disabled"},
        {"COMET_MODE", "DISABLED"},

@@ -68,6 +68,15 @@ void Definitions::add(const format::RecordView& record) {
       calls.try_emplace(fixed.id, std::move(definition));
       break;
     }
+    case RecordType::Cap: {
+      const auto cap = record.as<format::Cap>();
+      caps[cap.device] = {cap.bytes, cap.onlyWarns != 0,
+                          splitTexts(record.tailAfter<format::Cap>(), 1)[0]};
+      break;
+    }
+    case RecordType::CapCrossing:
+      crossings.push_back(record.as<format::CapCrossing>());
+      break;
     case RecordType::NativeStack:
       addNativeStack(record);
       break;
@@ -97,7 +106,7 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
     layersOff[parts[0]] = parts[1];
   } else if (type == RecordType::Exception) {
     const auto parts = splitTexts(record.tailAfter<format::Exception>(), 3);
-    exception = {parts[0], parts[1], parts[2]};
+    exception = {parts[0], parts[1], parts[2], {}, record.header.time};
     for (size_t i = 3; i + 2 < parts.size(); i += 3) {
       exception->frames.push_back({parts[i],
                                    static_cast<int>(std::strtol(parts[i + 1].c_str(), nullptr, 10)),
@@ -124,6 +133,11 @@ std::optional<TensorShape> Definitions::shape(uint64_t id) const {
 std::string Definitions::nodeName(uint32_t id) const {
   const auto found = nodes.find(id);
   return found != nodes.end() ? found->second : "";
+}
+
+std::string Definitions::uuidOf(int device) const {
+  const auto found = gpus.find(device);
+  return found != gpus.end() ? found->second.uuid : "";
 }
 
 std::string TensorShape::text() const {

@@ -76,6 +76,13 @@ struct RecordedException {
   std::string message;
   std::string causes;  // a line for each exception that led to it
   std::vector<PythonFrame> frames;
+  uint64_t time = 0;
+};
+
+struct Cap {
+  uint64_t bytes = 0;
+  bool onlyWarns = false;
+  std::string group;
 };
 
 struct Definitions {
@@ -86,6 +93,8 @@ struct Definitions {
   std::vector<const PythonFrame*> pythonStack(uint32_t id) const;
   std::optional<TensorShape> shape(uint64_t id) const;
   std::string nodeName(uint32_t id) const;
+  // Empty if it is not known.
+  std::string uuidOf(int device) const;
 
   std::string program;
   std::map<std::string, std::string> environment;
@@ -93,6 +102,8 @@ struct Definitions {
   std::vector<std::shared_ptr<const Module>> everyModule;     // the unloaded ones too
   std::vector<Library> libraries;
   std::map<int, Gpu> gpus;
+  std::map<int, Cap> caps;
+  std::vector<format::CapCrossing> crossings;
   std::unordered_map<uint32_t, CallDefinition> calls;
   std::unordered_map<uint32_t, std::vector<CodeAddress>> nativeStacks;
 

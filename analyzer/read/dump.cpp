@@ -112,6 +112,8 @@ Dump openDump(std::string path) {
       }
     } else if (isJsonNamed(file, kSymbolsPrefix)) {
       dump.symbolFiles.push_back(file);
+    } else if (baseName(file).starts_with(kSamplesPrefix) && file.ends_with(".jsonl")) {
+      std::ranges::move(readSamples(file), std::back_inserter(dump.samples));
     } else if (file.ends_with(format::kNotesSuffix)) {
       readNotes(file, dump.notes);
     } else if (file.ends_with(format::kHistorySuffix) || file.ends_with(format::kRingSuffix)) {
@@ -125,6 +127,7 @@ Dump openDump(std::string path) {
   }
   dump.processStems.assign(stems.begin(), stems.end());
   std::ranges::sort(dump.launchers, {}, &LauncherRecord::startTime);
+  std::ranges::stable_sort(dump.samples, {}, &GpuSample::time);
   return dump;
 }
 

@@ -5,12 +5,14 @@
 #include <string_view>
 #include <vector>
 
+#include "read/gpu_samples.h"
 #include "read/launcher_record.h"
 
 namespace cuwhy {
 
 constexpr std::string_view kLauncherPrefix = "launcher-";
 constexpr std::string_view kSymbolsPrefix = "symbols-";
+constexpr std::string_view kSamplesPrefix = "gpus-";
 
 // Something that a process of the job told its launcher.
 struct Note {
@@ -25,6 +27,7 @@ struct Dump {
   std::vector<std::string> processStems;  // each process's files, less their suffix
   std::vector<std::string> symbolFiles;
   std::vector<Note> notes;
+  std::vector<GpuSample> samples;   // by time
   std::vector<std::string> damage;  // one sentence for each file that cannot be read
 };
 

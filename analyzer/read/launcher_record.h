@@ -17,6 +17,7 @@ struct LauncherRecord {
   std::string directory;
   std::string simulatedGpu;  // empty on a real one
   int jobPid = 0;
+  std::string rank;  // empty unless torchrun, MPI or Slurm started this launcher
 
   // Set when the job has ended.
   std::optional<uint64_t> endTime;

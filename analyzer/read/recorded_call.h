@@ -35,6 +35,7 @@ struct RecordedCall {
   format::FailureDetail detail;
   std::string driverLog;
   std::vector<std::string> lastKernels;
+  std::optional<format::CapRefusal> capRefusal;  // set by whoever has read the record before it
 
   std::string statusName() const;
   bool isCublas() const { return api == format::Api::Cublas || api == format::Api::CublasLt; }

@@ -96,7 +96,7 @@ Json memoryJson(const Facts& facts) {
   const Memory memory = facts.memory.value_or(Memory{});
   return {{"device", facts.memory ? Json(memory.device) : Json()},
           {"total", orNull(memory.total)},
-          {"cap", nullptr},
+          {"cap", orNull(memory.cap)},
           {"other_processes", orNull(memory.otherProcesses)},
           {"sibling_processes", orNull(memory.siblingProcesses)},
           {"context", orNull(memory.context)},
@@ -129,6 +129,49 @@ Json processJson(const ProcessFacts& process) {
           {"exception", exceptionJson(process.exception)},
           {"program", textOrNull(process.program)},
           {"running", process.isRunning}};
+}
+
+Json neighbourJson(const Neighbour& neighbour) {
+  return {{"pid", neighbour.pid},
+          {"name", textOrNull(neighbour.name)},
+          {"user", textOrNull(neighbour.user)},
+          {"bytes", orNull(neighbour.bytes)},
+          {"graphics", neighbour.isGraphics},
+          {"bytes_at_start", orNull(neighbour.bytesAtStart)},
+          {"most_bytes", orNull(neighbour.mostBytes)}};
+}
+
+Json rankGroupJson(const RankGroup& group) {
+  constexpr std::array kOutcomes{"failed-first", "failed-later", "casualty",
+                                 "failed",       "running",      "succeeded"};
+  return {{"ranks", group.ranks},
+          {"hosts", group.hosts},
+          {"outcome", kOutcomes[static_cast<size_t>(group.outcome)]},
+          {"least_peak", group.leastPeak},
+          {"most_peak", group.mostPeak}};
+}
+
+Json imbalanceJson(const std::optional<Imbalance>& imbalance) {
+  if (!imbalance) return nullptr;
+  return {
+      {"ranks", imbalance->ranks}, {"peak", imbalance->peak}, {"usual_peak", imbalance->usualPeak}};
+}
+
+Json capJson(const Facts& facts) {
+  if (!facts.cap && !facts.crossing) return nullptr;
+  const Cap& cap = facts.cap ? *facts.cap : facts.crossing->cap;
+  Json crossed;
+  if (const auto& crossing = facts.crossing) {
+    crossed = {{"time", static_cast<double>(crossing->time) / 1e9},
+               {"pid", facts.processes[crossing->process].pid},
+               {"device", crossing->device},
+               {"held", crossing->heldBytes},
+               {"requested", crossing->requestedBytes},
+               {"stack", stackJson(crossing->stack)}};
+  }
+  return {{"mode", cap.onlyWarns ? "warn" : "deny"},
+          {"group", textOrNull(cap.group)},
+          {"crossed", crossed}};
 }
 
 Json survivedJson(const Survived& survived) {
@@ -206,8 +249,15 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
                                       [](const Layer& layer) {
                                         return Json{{"layer", layer.name}, {"bytes", layer.bytes}};
                                       })},
-      {"neighbours", Json::array()},
+      {"neighbours", listOf(facts.neighbours, neighbourJson)},
       {"processes", listOf(facts.processes, processJson)},
+      {"ranks", listOf(facts.ranks, rankGroupJson)},
+      {"imbalance", imbalanceJson(facts.imbalance)},
+      {"cap", capJson(facts)},
+      {"warnings", listOf(verdict.warnings,
+                          [](const Warning& warning) {
+                            return Json{{"kind", warning.kind}, {"text", warning.text}};
+                          })},
       {"recovered", survivedCount(facts)},
       {"recovered_failures", listOf(facts.survived, survivedJson)},
       {"coverage",

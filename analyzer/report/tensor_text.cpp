@@ -21,7 +21,7 @@ void quote(const Frame& frame, Lines& lines) {
   lines.push_back("    " + first + (first.size() < frame.source.size() ? " ..." : ""));
 }
 
-std::string describeLine(Frame frame, const Facts& facts) {
+std::string lineOf(Frame frame, const Facts& facts) {
   if (!frame.file.empty()) frame.function.clear();
   return describeFrame(frame, facts.directory);
 }
@@ -35,7 +35,7 @@ void addLibraryLine(const Stack& stack, const Frame& lead, const Facts& facts, L
   const Frame* model = modelFrame(stack);
   if (model != nullptr && model < &lead) {
     lines.push_back("in " + (module.empty() ? describeFrame(*model, facts.directory)
-                                            : module + ", " + describeLine(*model, facts)));
+                                            : module + ", " + lineOf(*model, facts)));
     quote(*model, lines);
   } else if (!module.empty()) {
     lines.push_back("in " + module);
@@ -43,13 +43,12 @@ void addLibraryLine(const Stack& stack, const Frame& lead, const Facts& facts, L
 }
 
 // A program's own allocation wrapper leads every stack, so its caller is shown too.
-std::string placeOf(const Holder& holder, const Facts& facts) {
+std::string placeOfHolder(const Holder& holder, const Facts& facts) {
   const Frame* lead = leadingFrame(holder.stack);
   if (lead == nullptr) return "(no stack)";
   if (holder.isTensor) {
     const Frame* model = modelFrame(holder.stack);
-    return describeLine(model != nullptr && holder.category == "activation" ? *model : *lead,
-                        facts);
+    return lineOf(model != nullptr && holder.category == "activation" ? *model : *lead, facts);
   }
   const Frame* end = holder.stack.data() + holder.stack.size();
   const Frame* caller =
@@ -66,7 +65,7 @@ std::string placeOf(const Holder& holder, const Facts& facts) {
 
 std::string describeHolder(const Holder& holder, const Facts& facts, size_t width) {
   if (!holder.isTensor) {
-    return fmt::format("{:<10} {}", countOf(holder.count, "block"), placeOf(holder, facts));
+    return fmt::format("{:<10} {}", countOf(holder.count, "block"), placeOfHolder(holder, facts));
   }
   std::string text = fmt::format("{:<10} {}", holder.category,
                                  holder.count > 1 ? fmt::format("{} x ", holder.count) : "");
@@ -75,7 +74,7 @@ std::string describeHolder(const Holder& holder, const Facts& facts, size_t widt
   }
   if (holder.shape) text += holder.shape->text() + "  ";
   // A name says where it comes from, so beside one the line is shown only if there is room.
-  const std::string place = placeOf(holder, facts);
+  const std::string place = placeOfHolder(holder, facts);
   const bool isNamed = !holder.name.empty() && holder.name != "*";
   if (!isNamed || (holder.category == "activation" && text.size() + place.size() <= width)) {
     text += place;

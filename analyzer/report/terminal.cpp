@@ -12,6 +12,7 @@
 #include "causes/phrases.h"
 #include "common/file.h"
 #include "common/settings.h"
+#include "report/rank_text.h"
 #include "report/tensor_text.h"
 #include "report/text.h"
 
@@ -22,6 +23,10 @@ constexpr size_t kMargin = 11;
 constexpr size_t kBarWidth = 30;
 
 std::string dumpPath(const Facts& facts) { return shortPath(facts.folder, realPath(".")); }
+
+std::string labelOf(const Facts& facts) {
+  return facts.isSimulated() ? "cuwhy (simulated): " : "cuwhy: ";
+}
 
 class Page {
  public:
@@ -36,11 +41,13 @@ class Page {
       section("Holders", describeHolders(facts_, isFull_ ? 12 : 4, style_.width - kMargin), false);
       section("Layers", describeLayers(facts_, isFull_ ? 6 : 2), false);
     }
+    section("Ranks", describeRankGroups(facts_), false);
     section("Why", verdict_.evidence);
     fixes();
     if (!verdict_.alternatives.empty()) {
       section("Or", {"It could also be: " + joined(verdict_.alternatives) + "."});
     }
+    for (const Warning& warning : verdict_.warnings) section("Warning", {warning.text});
     section("Gaps", facts_.gaps);
     if (isFull_) inventory();
     if (facts_.coverage.driver) {
@@ -77,7 +84,7 @@ class Page {
   }
 
   void headline() {
-    const std::string label = facts_.isSimulated() ? "cuwhy (simulated): " : "cuwhy: ";
+    const std::string label = labelOf(facts_);
     // One line, however long, so that it can be searched for.
     text_ += bold(label + printable(verdict_.summary)) +
              fmt::format(" ({}, {})\n", verdict_.cause, nameOf(verdict_.confidence));
@@ -134,8 +141,10 @@ class Page {
           static_cast<double>(bytes) / static_cast<double>(std::max<uint64_t>(*memory.total, 1));
       return static_cast<size_t>(std::lround(std::min(share, 1.0) * kBarWidth));
     };
-    const size_t job = cells(memory.jobBytes());
-    const size_t used = memory.free ? std::max(job, kBarWidth - cells(*memory.free)) : job;
+    const size_t job = cells(memory.jobBytes() + memory.context.value_or(0));
+    const size_t used = memory.free
+                            ? std::max(job, kBarWidth - cells(*memory.free))
+                            : std::min(kBarWidth, job + cells(memory.otherProcesses.value_or(0)));
     std::string text;
     for (size_t cell = 0; cell < kBarWidth; ++cell) {
       const size_t shade = cell < job ? 0 : cell < used ? 1 : 2;
@@ -164,11 +173,16 @@ class Page {
         memory.tensors ? "allocated outside PyTorch's pool" : "allocated by this process");
     row(memory.siblingProcesses, "other processes of this job");
     row(memory.context, "CUDA context");
-    row(memory.otherProcesses, "other processes");
-    row(memory.unexplained, memory.free
-                                ? "unexplained: the CUDA context, and any other process"
-                                : "the rest: free, the CUDA context, and any other process");
+    const std::string names = namesOfNeighbours(facts_);
+    row(memory.otherProcesses, "other processes" + (names.empty() ? "" : ": " + names));
+    std::string rest = memory.context ? "loaded kernels, the driver's own" : "the CUDA context";
+    if (!memory.otherProcesses) rest += ", and any other process";
+    row(memory.unexplained, memory.free ? "unexplained: " + rest : "the rest: free, " + rest);
     row(memory.free, "free");
+    if (memory.cap) {
+      row(memory.cap, facts_.cap->group.empty() ? "is the job's cap"
+                                                : "is the cap of the group " + facts_.cap->group);
+    }
     section(fmt::format("GPU {}", memory.device), lines);
   }
 
@@ -232,7 +246,7 @@ std::string terminalReport(const Facts& facts, const Verdict& verdict, const Ter
 }
 
 std::string successLine(const Facts& facts, const Verdict& verdict) {
-  std::string line = facts.isSimulated() ? "cuwhy (simulated): " : "cuwhy: ";
+  std::string line = labelOf(facts);
   if (verdict.cause != "none") {
     line += verdict.summary;
   } else if (facts.peak) {
@@ -248,7 +262,21 @@ std::string successLine(const Facts& facts, const Verdict& verdict) {
   if (verdict.cause == "none" && !facts.unseen.empty()) {
     line += "; " + describeUnseen(facts.unseen.front());
   }
-  return printable(line + "; dump: " + dumpPath(facts)) + "\n";
+  if (facts.cap) line += "; cap " + formatSize(facts.cap->bytes);
+  if (facts.imbalance) line += "; " + describeImbalance(*facts.imbalance);
+  std::string text = printable(line + "; dump: " + dumpPath(facts)) + "\n";
+  for (const Warning& warning : verdict.warnings) {
+    text += labelOf(facts) + "warning: " + printable(warning.text) + "\n";
+  }
+  return text;
+}
+
+std::string casualtyLine(const Facts& facts) {
+  const std::string first =
+      facts.firstToFail ? nameOfProcess(facts, *facts.firstToFail, false) : "another rank";
+  return printable(labelOf(facts) + first + " failed first; see: cuwhy explain " +
+                   shellWord(dumpPath(facts))) +
+         "\n";
 }
 
 }  // namespace cuwhy

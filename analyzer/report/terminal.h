@@ -27,4 +27,7 @@ std::string terminalReport(const Facts& facts, const Verdict& verdict, const Ter
 // What `cuwhy run` prints for a job that succeeded.
 std::string successLine(const Facts& facts, const Verdict& verdict);
 
+// What a rank's launcher prints when another has the job's report.
+std::string casualtyLine(const Facts& facts);
+
 }  // namespace cuwhy

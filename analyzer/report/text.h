@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "read/frame.h"
+#include "read/frame_text.h"
 
 namespace cuwhy {
 
@@ -18,17 +18,5 @@ std::vector<std::string> wrap(const std::string& text, size_t width);
 
 // Quoted, if a shell would need that.
 std::string shellWord(const std::string& text);
-
-// Relative to `directory` if it lies inside it.
-std::string shortPath(const std::string& path, const std::string& directory);
-
-// The user's innermost frame; else the innermost that is outside NVIDIA's libraries. May be null.
-const Frame* leadingFrame(const Stack& stack);
-
-// "train.cpp:41 in forward"
-std::string describeFrame(const Frame& frame, const std::string& directory);
-
-// A C++ name without its parameters and template arguments.
-std::string shortFunction(const std::string& function);
 
 }  // namespace cuwhy

@@ -53,17 +53,16 @@ std::vector<std::string> allowListedVariables() {
                               "PYTORCH_ALLOC_CONF",
                               "PYTORCH_CUDA_ALLOC_CONF",
                               "PYTORCH_NO_CUDA_MEMORY_CACHING",
-                              "RANK",
-                              "LOCAL_RANK",
-                              "WORLD_SIZE",
-                              "OMPI_COMM_WORLD_RANK",
-                              "PMI_RANK",
-                              "PMIX_RANK",
-                              "SLURM_PROCID"};
+                              "WORLD_SIZE"};
   std::vector<std::string> found;
-  for (const char* name : kNames) {
-    if (const char* value = std::getenv(name)) found.push_back(std::string(name) + "=" + value);
-  }
+  const auto addAll = [&](const auto& names) {
+    for (const char* name : names) {
+      if (const char* value = std::getenv(name)) found.push_back(std::string(name) + "=" + value);
+    }
+  };
+  addAll(kNames);
+  addAll(kRankVariables);
+  addAll(kLocalRankVariables);
   return found;
 }
 

@@ -1,6 +1,7 @@
 // The variables through which a user or the launcher configures the shim.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -15,11 +16,24 @@ constexpr const char* kRunIdVariable = "CUWHY_RUN_ID";
 constexpr const char* kMaxLogVariable = "CUWHY_MAX_LOG";
 constexpr const char* kSpoolVariable = "CUWHY_SPOOL";
 constexpr const char* kQuietVariable = "CUWHY_QUIET";
+constexpr const char* kCapVariable = "CUWHY_CAP";
+constexpr const char* kCapGroupVariable = "CUWHY_CAP_GROUP";
+constexpr const char* kCapModeVariable = "CUWHY_CAP_MODE";
 
 // Set by the launcher alone.
 constexpr const char* kRunFolderVariable = "CUWHY_RUN_FOLDER";
 constexpr const char* kLauncherVariable = "CUWHY_LAUNCHER_PID";
 constexpr const char* kNotesVariable = "CUWHY_NOTES";
+constexpr const char* kLauncherHostVariable = "CUWHY_LAUNCHER_HOST";
+constexpr const char* kWatcherVariable = "CUWHY_WATCHER";
+constexpr const char* kCapBudgetVariable = "CUWHY_CAP_BUDGET";
+
+// Where launchers put a process's rank, and its number on its host. The innermost launcher is
+// first.
+inline constexpr std::array kRankVariables{"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                           "SLURM_PROCID"};
+inline constexpr std::array kLocalRankVariables{"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK",
+                                                "MPI_LOCALRANKID", "SLURM_LOCALID"};
 
 constexpr const char* kShimFileName = "libcuwhy.so";
 constexpr const char* kDefaultOut = "cuwhy-runs";

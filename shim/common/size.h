@@ -11,6 +11,14 @@ constexpr uint64_t kKiB = 1024;
 constexpr uint64_t kMiB = 1024 * kKiB;
 constexpr uint64_t kGiB = 1024 * kMiB;
 
+// A size too near the top of its range stays as it is.
+constexpr uint64_t roundUp(uint64_t bytes, uint64_t step) {
+  return bytes > UINT64_MAX - step ? bytes : (bytes + step - 1) / step * step;
+}
+
+// a - b, or 0 if b is the greater.
+constexpr uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
+
 // Throws std::invalid_argument with a sentence for the user.
 uint64_t parseSize(std::string_view text);
 

@@ -135,6 +135,11 @@ void appendNote(const char* notesPath, const char* kind, const char* subject) {
   [[maybe_unused]] const ssize_t written = write(file.get(), line.data(), length);
 }
 
+const char* whyProgramIsUnseen(const char* program) {
+  Path path;
+  return locate(path, program, true) ? whyUnseen(path) : nullptr;
+}
+
 void noteIfUnseen(const char* notesPath, const char* program, bool searchPath,
                   char* const* environment) {
   Path path;

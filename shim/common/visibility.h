@@ -15,6 +15,9 @@ constexpr const char* kUnrecordedNote = "unrecorded";
 // Appends "kind<TAB>subject" to the notes file.
 void appendNote(const char* notesPath, const char* kind, const char* subject);
 
+// The kind of note that would say why the loader will not preload into it; null if it will.
+const char* whyProgramIsUnseen(const char* program);
+
 // Adds a note if the program would run without the shim. `searchPath` is as for execvp.
 void noteIfUnseen(const char* notesPath, const char* program, bool searchPath,
                   char* const* environment);

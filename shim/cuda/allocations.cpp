@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/size.h"
 #include "cuda/contexts.h"
 #include "cuda/pools.h"
 #include "record/job_memory.h"
@@ -64,6 +65,12 @@ uint64_t arrayBytes(const CUDA_ARRAY3D_DESCRIPTOR& shape, unsigned levels) {
   return bytes;
 }
 
+std::optional<CUDA_ARRAY3D_DESCRIPTOR> readFlat(const CUDA_ARRAY_DESCRIPTOR* shape) {
+  const auto flat = readJob(shape);
+  if (!flat) return std::nullopt;
+  return CUDA_ARRAY3D_DESCRIPTOR{flat->Width, flat->Height, 0, flat->Format, flat->NumChannels, 0};
+}
+
 template <class Handle>
 void onArray(HookedCall& call, Handle* handle, std::optional<CUDA_ARRAY3D_DESCRIPTOR> shape,
              unsigned levels) {
@@ -75,6 +82,33 @@ void onArray(HookedCall& call, Handle* handle, std::optional<CUDA_ARRAY3D_DESCRI
 }
 
 }  // namespace
+
+bool admitAlloc(HookedCall& call, CUdeviceptr* /*dptr*/, size_t bytesize) {
+  return call.reserve(bytesize);
+}
+
+// The driver chooses the pitch. It is a multiple of the texture alignment, 512 on every known GPU.
+bool admitAllocPitch(HookedCall& call, CUdeviceptr* /*dptr*/, size_t* /*pitch*/, size_t width,
+                     size_t height) {
+  uint64_t bytes = 0;
+  return call.reserve(__builtin_mul_overflow(roundUp(width, 512), height, &bytes) ? UINT64_MAX
+                                                                                  : bytes);
+}
+
+bool admitArray(HookedCall& call, CUarray* /*handle*/, const CUDA_ARRAY_DESCRIPTOR* shape) {
+  const auto read = call.ledger() != nullptr ? readFlat(shape) : std::nullopt;
+  return !read || call.reserve(arrayBytes(*read, 1));
+}
+
+bool admitArray3D(HookedCall& call, CUarray* /*handle*/, const CUDA_ARRAY3D_DESCRIPTOR* shape) {
+  return admitMipmappedArray(call, nullptr, shape, 1);
+}
+
+bool admitMipmappedArray(HookedCall& call, CUmipmappedArray* /*handle*/,
+                         const CUDA_ARRAY3D_DESCRIPTOR* shape, unsigned levels) {
+  const auto read = call.ledger() != nullptr ? readJob(shape) : std::nullopt;
+  return !read || call.reserve(arrayBytes(*read, levels));
+}
 
 void onAlloc(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
   if (call.succeeded() && bytesize != 0) begin(call, *dptr, bytesize, BlockKind::Plain);
@@ -113,11 +147,7 @@ void onHostUnregister(HookedCall& call, void* p) {
 }
 
 void onArrayCreate(HookedCall& call, CUarray* handle, const CUDA_ARRAY_DESCRIPTOR* shape) {
-  std::optional<CUDA_ARRAY3D_DESCRIPTOR> whole;
-  if (const auto flat = readJob(shape)) {
-    whole = {flat->Width, flat->Height, 0, flat->Format, flat->NumChannels, 0};
-  }
-  onArray(call, handle, whole, 1);
+  onArray(call, handle, readFlat(shape), 1);
 }
 
 void onArray3DCreate(HookedCall& call, CUarray* handle, const CUDA_ARRAY3D_DESCRIPTOR* shape) {

@@ -3,15 +3,22 @@
 #include <map>
 #include <set>
 
+#include <chrono>
+#include <condition_variable>
+#include "cuda/context_size.h"
 #include "cuda/driver.h"
 
 namespace cuwhy {
 namespace {
 
+enum class Primary : uint8_t { Absent, BeingCreated, Counted };
+
 struct Contexts {
   std::mutex mutex;
   std::set<CUcontext> created;
   std::map<CUdevice, int> primaryUsers;
+  std::map<CUdevice, Primary> primaries;
+  std::condition_variable primaryChanged;
 };
 
 // A primary context is torn down by its device's number, so that is its name too.
@@ -21,6 +28,32 @@ int addPrimaryUsers(CUdevice device, int count) {
   auto& contexts = processState<Contexts>();
   const std::scoped_lock lock(contexts.mutex);
   return contexts.primaryUsers[device] += count;
+}
+
+void setPrimary(CUdevice device, Primary state) {
+  auto& contexts = processState<Contexts>();
+  const std::scoped_lock lock(contexts.mutex);
+  contexts.primaries[device] = state;
+  contexts.primaryChanged.notify_all();
+}
+
+// Other threads wait for the first, as they would inside the driver, so that what they allocate is
+// not measured as the context's.
+bool becomesCreatorOfPrimary(CUdevice device) {
+  const HarmlessIo harmless;
+  auto& contexts = processState<Contexts>();
+  std::unique_lock lock(contexts.mutex);
+  Primary& state = contexts.primaries[device];
+  contexts.primaryChanged.wait_for(lock, std::chrono::seconds(5),
+                                   [&] { return state != Primary::BeingCreated; });
+  if (state != Primary::Absent) return false;
+  state = Primary::BeingCreated;
+  return true;
+}
+
+void endPrimary(HookedCall& call, CUdevice device) {
+  call.endContext(primaryContextOf(device));
+  setPrimary(device, Primary::Absent);
 }
 
 }  // namespace
@@ -47,8 +80,38 @@ uint64_t currentContext(HookedCall& call) {
                                             : primaryContextOf(device);
 }
 
-void onPrimaryRetain(HookedCall& call, CUcontext* /*pctx*/, CUdevice dev) {
+bool admitPrimaryRetain(HookedCall& call, CUcontext* /*pctx*/, CUdevice dev) {
   call.setDevice(dev);
+  if ((call.log() == nullptr && Budget::current() == nullptr) || !becomesCreatorOfPrimary(dev)) {
+    return true;
+  }
+  call.handover().name = primaryContextOf(dev);
+  return admitContext(call);
+}
+
+bool admitContextV2(HookedCall& call, CUcontext* /*pctx*/, unsigned /*flags*/, CUdevice dev) {
+  call.setDevice(dev);
+  return admitContext(call);
+}
+
+bool admitContextV3(HookedCall& call, CUcontext* pctx, CUexecAffinityParam* /*affinities*/,
+                    int /*count*/, unsigned flags, CUdevice dev) {
+  return admitContextV2(call, pctx, flags, dev);
+}
+
+bool admitContextV4(HookedCall& call, CUcontext* pctx, CUctxCreateParams* /*parameters*/,
+                    unsigned flags, CUdevice dev) {
+  return admitContextV2(call, pctx, flags, dev);
+}
+
+void onPrimaryRetain(HookedCall& call, CUcontext* pctx, CUdevice dev) {
+  if (const uint64_t name = std::exchange(call.handover().name, 0)) {
+    if (call.succeeded() && !chargeContext(call, *pctx, name)) {
+      DRIVER_CALL(call.real(), cuDevicePrimaryCtxRelease, _v2, 11000)(dev);
+      call.refuse();
+    }
+    setPrimary(dev, call.succeeded() ? Primary::Counted : Primary::Absent);
+  }
   if (call.succeeded()) addPrimaryUsers(dev, 1);
 }
 
@@ -63,17 +126,21 @@ void onPrimaryRelease(HookedCall& call, CUdevice dev) {
       CUDA_SUCCESS) {
     isActive = users > 0 ? 1 : 0;
   }
-  if (isActive == 0) call.endContext(primaryContextOf(dev));
+  if (isActive == 0) endPrimary(call, dev);
 }
 
 void onPrimaryReset(HookedCall& call, CUdevice dev) {
   call.setDevice(dev);
-  if (call.succeeded()) call.endContext(primaryContextOf(dev));
+  if (call.succeeded()) endPrimary(call, dev);
 }
 
 void onContextCreate(HookedCall& call, CUcontext* pctx) {
-  call.setDevice(static_cast<int>(call.argument("dev")));
   if (!call.succeeded()) return;
+  if (!chargeContext(call, *pctx, reinterpret_cast<uintptr_t>(*pctx))) {
+    DRIVER_CALL(call.real(), cuCtxDestroy, _v2, 4000)(*pctx);
+    call.refuse();
+    return;
+  }
   auto& contexts = processState<Contexts>();
   const std::scoped_lock lock(contexts.mutex);
   contexts.created.insert(*pctx);

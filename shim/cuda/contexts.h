@@ -12,6 +12,13 @@ int currentDevice(const void* anchor);
 // The name under which the dump knows the calling thread's context.
 uint64_t currentContext(HookedCall& call);
 
+bool admitPrimaryRetain(HookedCall& call, CUcontext* pctx, CUdevice dev);
+bool admitContextV2(HookedCall& call, CUcontext* pctx, unsigned flags, CUdevice dev);
+bool admitContextV3(HookedCall& call, CUcontext* pctx, CUexecAffinityParam* affinities, int count,
+                    unsigned flags, CUdevice dev);
+bool admitContextV4(HookedCall& call, CUcontext* pctx, CUctxCreateParams* parameters,
+                    unsigned flags, CUdevice dev);
+
 void onPrimaryRetain(HookedCall& call, CUcontext* pctx, CUdevice dev);
 void onPrimaryRelease(HookedCall& call, CUdevice dev);
 void onPrimaryReset(HookedCall& call, CUdevice dev);

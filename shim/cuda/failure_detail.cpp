@@ -5,19 +5,19 @@
 
 #include "cuda/contexts.h"
 #include "cuda/driver.h"
+#include "cuda/inventory.h"
 #include "cuda/kernels.h"
+#include "record/time_share.h"
+#include "record/watcher_client.h"
 
 namespace cuwhy {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 constexpr size_t kLogBufferBytes = 25600;  // the most that the driver keeps
 constexpr size_t kKeptLogBytes = 1500;
 
 struct Questions {
-  const Clock::time_point start = Clock::now();
-  std::atomic<Clock::rep> ticksSpent = 0;
+  TimeShare forFreeMemory{std::chrono::milliseconds(100), 50};  // it can take milliseconds
   std::atomic<bool> hasLogPosition = false;
   std::atomic<CUlogIterator> logPosition = 0;
 };
@@ -49,21 +49,17 @@ void skipDriverLog(const void* anchor) {
   }
 }
 
-// The question can take milliseconds, and some jobs fail on purpose in a loop. It gets a tenth of
-// a second, and then a fiftieth of the process's time.
 void readFreeMemory(const void* anchor, int device, format::FailureDetail& detail) {
-  auto& questions = processState<Questions>();
-  const auto before = Clock::now();
-  const auto allowed = std::chrono::milliseconds(100) + (before - questions.start) / 50;
-  if (Clock::duration(questions.ticksSpent) > allowed || device != currentDevice(anchor)) return;
-
-  size_t free = 0;
-  size_t total = 0;
-  if (DRIVER_CALL(anchor, cuMemGetInfo, _v2, 3020)(&free, &total) == CUDA_SUCCESS) {
-    detail.freeBytes = free;
-    detail.totalBytes = total;
-  }
-  questions.ticksSpent += (Clock::now() - before).count();
+  processState<Questions>().forFreeMemory.spend([&] {
+    size_t free = 0;
+    size_t total = 0;
+    if (device == currentDevice(anchor) &&
+        DRIVER_CALL(anchor, cuMemGetInfo, _v2, 3020)(&free, &total) == CUDA_SUCCESS) {
+      detail.freeBytes = free;
+      detail.totalBytes = total;
+    }
+  });
+  askWatcher(format::Occasion::Refusal, identifyGpu(anchor, device).uuid);
 }
 
 }  // namespace

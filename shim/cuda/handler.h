@@ -49,10 +49,10 @@ void addArgument(HookedCall& call, T value) {
   call.add(nullptr, typeName<T>(), toWord(value));
 }
 
-template <class... Wanted, class... Arguments>
-void runBody(void (*body)(HookedCall&, Wanted...), HookedCall& call, Arguments... arguments) {
-  [&, all = std::tuple(arguments...)]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    body(call, std::get<kIndex>(all)...);
+template <class Result, class... Wanted, class... Arguments>
+Result runBody(Result (*body)(HookedCall&, Wanted...), HookedCall& call, Arguments... arguments) {
+  return [&, all = std::tuple(arguments...)]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return body(call, std::get<kIndex>(all)...);
   }(std::index_sequence_for<Wanted...>{});
 }
 
@@ -60,12 +60,13 @@ void runBody(void (*body)(HookedCall&, Wanted...), HookedCall& call, Arguments..
 inline CUresult notLoaded(CUresult /*type*/) { return CUDA_ERROR_SHARED_OBJECT_SYMBOL_NOT_FOUND; }
 inline cudaError_t notLoaded(cudaError_t /*type*/) { return cudaErrorSharedObjectSymbolNotFound; }
 inline cublasStatus_t notLoaded(cublasStatus_t /*type*/) { return CUBLAS_STATUS_NOT_INITIALIZED; }
+inline nvmlReturn_t notLoaded(nvmlReturn_t /*type*/) { return NVML_ERROR_LIBRARY_NOT_FOUND; }
 
-template <class Signature, auto kBody>
+template <class Signature, auto kBody, auto kGate = nullptr>
 struct Handler;
 
-template <class Status, class... Arguments, auto kBody>
-struct Handler<Status (*)(Arguments...), kBody> {
+template <class Status, class... Arguments, auto kBody, auto kGate>
+struct Handler<Status (*)(Arguments...), kBody, kGate> {
   static constexpr size_t kParameterCount = sizeof...(Arguments);
 
   static Status run(Arguments... arguments) {
@@ -84,20 +85,31 @@ struct Handler<Status (*)(Arguments...), kBody> {
               std::get<2>(all));
       }
       return status;
+    } else if constexpr (std::is_same_v<Status, nvmlReturn_t>) {
+      const Status status = real(arguments...);
+      if (status == NVML_SUCCESS && !cuwhyThread.inOwnWork) {
+        ownWork([&] { kBody(route, arguments...); });
+      }
+      return status;
     } else {
       // The same call comes twice when the real function is a stub or another interposer.
       if (cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name) {
         return real(arguments...);
       }
       HookedCall call(route, caller);
-      const Status status = real(arguments...);
+      bool isAdmitted = true;
+      if constexpr (!std::is_null_pointer_v<decltype(kGate)>) {
+        ownWork([&] { isAdmitted = runBody(kGate, call, arguments...); });
+      }
+      const int status =
+          isAdmitted ? static_cast<int>(real(arguments...)) : int{CUDA_ERROR_OUT_OF_MEMORY};
       ownWork([&] {
         if (!call.returned(status)) return;
         if (call.isRecorded()) (addArgument(call, arguments), ...);
         runBody(kBody, call, arguments...);
         call.finish();
       });
-      return status;
+      return static_cast<Status>(call.status());
     }
   }
 };

@@ -53,6 +53,8 @@ HookedCall::HookedCall(const Route& route, const void* caller)
   }
   ++cuwhyThread.depth;
   ownWork([&] {
+    if (hook().api == Api::Driver) budget_ = Budget::current();
+    if (budget_ != nullptr) enteredAtTick_ = budget_->tick();
     log_ = Process::current().log();
     if (log_ == nullptr) return;
     enteredAfter_ = log_->lastTime();
@@ -83,7 +85,7 @@ format::CallInFlight* HookedCall::inFlightSlot() const {
 bool HookedCall::returned(int status) {
   status_ = status;
   log_ = Process::current().log();
-  if (log_ == nullptr) return false;
+  if (log_ == nullptr) return budget_ != nullptr;
   noteLibrary(*this);
 
   const bool notReady = hook().api == Api::Driver && status == CUDA_ERROR_NOT_READY;
@@ -93,13 +95,19 @@ bool HookedCall::returned(int status) {
   return true;
 }
 
+void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
+
 void HookedCall::finish() {
+  reservation_.cancel();
   if (!isRecorded_) return;
   std::string_view tail(reinterpret_cast<const char*>(values_.data()), count_ * sizeof(uint64_t));
   std::string withDetail;
   if (!succeeded()) {
     ++cuwhyThread.failures;
     cuwhyThread.wasOutOfMemory = mayBeOutOfMemory(hook().api, status_);
+    if (refusedBytes_ != 0) {
+      recordPastCap<format::CapRefusal>(refusedBytes_, budget_->chargedBytes(device()));
+    }
     withDetail = std::string(tail) + describeFailure(*log_, real(), device(),
                                                      cuwhyThread.wasOutOfMemory, failedKernel_);
     tail = withDetail;
@@ -117,6 +125,7 @@ void HookedCall::finish() {
                             .depth = static_cast<uint8_t>(outerCalls),
                             .argumentCount = static_cast<uint8_t>(count_)},
                tail);
+  if (!succeeded()) log_->copyHomeSoon();
 }
 
 int HookedCall::device() {
@@ -141,24 +150,81 @@ uint64_t HookedCall::argument(std::string_view name) const {
   return 0;
 }
 
+Ledger* HookedCall::ledger() {
+  if (budget_ == nullptr) return nullptr;
+  const int gpu = std::max(device(), 0);
+  if (!budget_->knows(gpu)) {
+    const GpuIdentity identity = identifyGpu(real(), gpu);
+    if (identity.uuid.empty()) return nullptr;
+    if (budget_->introduce(gpu, identity) && budget_->ledgerOf(gpu) != nullptr && log_ != nullptr) {
+      log_->append(format::Cap{.bytes = budget_->ledgerOf(gpu)->cap(),
+                               .device = gpu,
+                               .onlyWarns = budget_->onlyWarns()},
+                   format::joinTexts({budget_->group()}));
+    }
+  }
+  return budget_->ledgerOf(gpu);
+}
+
+bool HookedCall::reserve(uint64_t bytes) {
+  Ledger* capped = ledger();
+  refusedBytes_ = 0;
+  if (capped == nullptr || budget_->onlyWarns() || reservation_.take(*capped, bytes)) return true;
+  // A pool may have shrunk since it was last asked.
+  if (measurePools(*this) && reservation_.take(*capped, bytes)) return true;
+  refusedBytes_ = bytes + reservation_.bytes();
+  return false;
+}
+
+template <class Record>
+void HookedCall::recordPastCap(uint64_t requestedBytes, uint64_t ownBytes) {
+  const Ledger& capped = *ledger();
+  const uint64_t sum = capped.sum();
+  log_->append(Record{.origin = origin(),
+                      .requestedBytes = requestedBytes,
+                      .ownBytes = ownBytes,
+                      .othersBytes = sum - std::min(sum, capped.ownBytes()),
+                      .device = std::max(device(), 0)});
+}
+
 void HookedCall::beginBlock(format::BlockBegin block) {
   block.origin = origin();
   if (block.device == format::kNoDevice) block.device = static_cast<int16_t>(device());
-  log_->append(block);
+  if (log_ != nullptr) log_->append(block);
+  if (budget_ == nullptr || !(occupiesDevice(block.kind) || isContext(block.kind))) return;
+
+  const auto callsDevice = std::exchange(device_, block.device);
+  const uint64_t before = budget_->onlyWarns() ? budget_->chargedBytes(block.device) : 0;
+  budget_->begin(block, reservation_);
+  if (budget_->onlyWarns() && log_ != nullptr && budget_->chargedBytes(block.device) > before &&
+      budget_->isFirstCrossing(block.device)) {
+    const uint64_t added = std::min(block.bytes, budget_->chargedBytes(block.device) - before);
+    recordPastCap<format::CapCrossing>(added, before);
+  }
+  device_ = callsDevice;
 }
 
 void HookedCall::endBlock(format::Space space, uint64_t name) {
-  log_->append(format::BlockEnd{.name = name, .notAfter = enteredAfter_, .space = space});
+  if (log_ != nullptr) {
+    log_->append(format::BlockEnd{.name = name, .notAfter = enteredAfter_, .space = space});
+  }
+  if (budget_ != nullptr) {
+    budget_->end(format::BlockEnd{.name = name, .notAfter = enteredAtTick_, .space = space});
+  }
 }
 
 void HookedCall::endContext(uint64_t context) {
-  log_->append(format::ContextEnd{.context = context, .notAfter = enteredAfter_});
+  if (log_ != nullptr)
+    log_->append(format::ContextEnd{.context = context, .notAfter = enteredAfter_});
+  if (budget_ != nullptr) {
+    budget_->end(format::ContextEnd{.context = context, .notAfter = enteredAtTick_});
+  }
 }
 
 const format::Origin& HookedCall::origin() {
   // GEMMs are frequent, and in Python their native frames say little.
   const bool isRoutine = succeeded() && (hook().api == Api::Cublas || hook().api == Api::CublasLt);
-  if (!origin_) origin_ = recordOrigin(*log_, !isRoutine);
+  if (!origin_) origin_ = log_ != nullptr ? recordOrigin(*log_, !isRoutine) : format::Origin{};
   return *origin_;
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "cap/budget.h"
 #include "format/records.h"
 #include "intercept/routes.h"
 #include "record/process.h"
@@ -28,8 +29,12 @@ class HookedCall {
   const void* real() const { return route_.real; }
   const void* caller() const { return caller_; }
   bool succeeded() const { return status_ == 0; }
+  int status() const { return status_; }
+  // For a body that has undone the real call, because the cap had no room for it after all.
+  void refuse();
   bool isRecorded() const { return isRecorded_; }
-  Log& log() const { return *log_; }
+  // Null where recording is off, and bodies run only for the cap.
+  Log* log() const { return log_; }
 
   // The current context's, unless a body has named another.
   int device();
@@ -46,6 +51,18 @@ class HookedCall {
   // Adds a kernel's name to the failure's detail, ahead of those that were launched.
   void setFailedKernel(const void* kernel) { failedKernel_ = kernel; }
 
+  // The ledger of the call's device; null without a cap there.
+  Ledger* ledger();
+  // False if the cap denies that much more.
+  bool reserve(uint64_t bytes);
+  uint64_t reservedBytes() const { return reservation_.bytes(); }
+  // What a gate leaves for its body.
+  struct Handover {
+    uint64_t name = 0;
+    uint64_t bytes = 0;
+  };
+  Handover& handover() { return handover_; }
+
   const format::Origin& origin();
   void beginBlock(format::BlockBegin block);
   void endBlock(format::Space space, uint64_t name);
@@ -59,6 +76,8 @@ class HookedCall {
 
   uint32_t definition();
   format::CallInFlight* inFlightSlot() const;
+  template <class Record>
+  void recordPastCap(uint64_t requestedBytes, uint64_t ownBytes);
 
   const Route route_;
   const void* caller_;
@@ -66,6 +85,11 @@ class HookedCall {
   const uint32_t failuresBefore_;
   Log* log_ = nullptr;
   uint64_t enteredAfter_ = 0;
+  Budget* budget_ = nullptr;
+  uint64_t enteredAtTick_ = 0;
+  Reservation reservation_;
+  uint64_t refusedBytes_ = 0;
+  Handover handover_;
   int status_ = 0;
   bool isRecorded_ = false;
   std::optional<int> device_;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "cuda/allocations.h"
+#include "cuda/cap_queries.h"
 #include "cuda/contexts.h"
 #include "cuda/gemm.h"
 #include "cuda/handler.h"
@@ -47,15 +48,19 @@ constexpr size_t countNames(std::string_view names) {
        decltype(static_cast<decltype(narrowForm(&name##suffix##_64))>(&name##suffix)), body) \
   HOOK(#name #suffix "_64", #name "_64", Cublas, Always, 0, parameters,                      \
        decltype(&name##suffix##_64), body)
+#define NVML(name, body, parameters) \
+  HOOK(#name, #name, Nvml, Never, 0, parameters, decltype(&name), body)
+#define GATED(gate, body) body, &gate
 #define CUBLAS_LT(name, when, body, parameters) \
   HOOK(#name, #name, CublasLt, when, 0, parameters, decltype(&name), body)
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, body) \
-  static_assert(countNames(parameters) == Handler<Signature, &body>::kParameterCount, symbol);
+#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)                     \
+  static_assert(countNames(parameters) == Handler<Signature, &__VA_ARGS__>::kParameterCount, \
+                symbol);
 #include "cuda/hooks.def"
 #undef HOOK
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, body) \
+#define HOOK(symbol, name, api, when, since, parameters, Signature, ...) \
   {symbol, name, format::Api::api, When::when, since, parameters},
 constexpr Hook kHooks[] = {
 #include "cuda/hooks.def"
@@ -65,8 +70,8 @@ static_assert(std::size(kHooks) <= kMaxHooks);
 
 }  // namespace
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, body) \
-  reinterpret_cast<void*>(&Handler<Signature, &body>::run),
+#define HOOK(symbol, name, api, when, since, parameters, Signature, ...) \
+  reinterpret_cast<void*>(&Handler<Signature, &__VA_ARGS__>::run),
 extern "C" __attribute__((used)) void* const cuwhyHandlers[] = {
 #include "cuda/hooks.def"
 };

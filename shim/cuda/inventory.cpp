@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/file.h"
+#include "common/gpu_names.h"
 #include "cuda/driver.h"
 #include "record/native_stack.h"
 
@@ -84,15 +85,13 @@ void recordCublas(Log& log, const void* anchor, Api api) {
   }
 }
 
-std::string uuidText(const CUuuid& uuid) {
-  std::string text = "GPU";
-  for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
-    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    std::array<char, 3> hex{};
-    std::snprintf(hex.data(), hex.size(), "%02x", static_cast<unsigned char>(uuid.bytes[i]));
-    text += hex.data();
-  }
-  return text;
+// Empty if the driver will not say.
+std::string readUuid(const void* anchor, CUdevice device) {
+  CUuuid uuid{};
+  const bool hasUuid =
+      DRIVER_CALL(anchor, cuDeviceGetUuid, _v2, 11040)(&uuid, device) == CUDA_SUCCESS ||
+      DRIVER_CALL(anchor, cuDeviceGetUuid, , 9020)(&uuid, device) == CUDA_SUCCESS;
+  return hasUuid ? uuidText({uuid.bytes, sizeof uuid.bytes}) : "";
 }
 
 // None of these questions needs a context.
@@ -110,16 +109,11 @@ void recordDevice(Log& log, const void* anchor, int ordinal) {
   DRIVER_CALL(anchor, cuDeviceGetName, , 2000)(name.data(), int{name.size() - 1}, device);
   std::array<char, 32> busId{};
   DRIVER_CALL(anchor, cuDeviceGetPCIBusId, , 4010)(busId.data(), int{busId.size() - 1}, device);
-  CUuuid uuid{};
-  const bool hasUuid =
-      DRIVER_CALL(anchor, cuDeviceGetUuid, _v2, 11040)(&uuid, device) == CUDA_SUCCESS ||
-      DRIVER_CALL(anchor, cuDeviceGetUuid, , 9020)(&uuid, device) == CUDA_SUCCESS;
-
   log.append(format::Device{.totalBytes = total,
                             .ordinal = ordinal,
                             .major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
                             .minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)},
-             format::joinTexts({name.data(), hasUuid ? uuidText(uuid) : "", busId.data()}));
+             format::joinTexts({name.data(), readUuid(anchor, device), busId.data()}));
 }
 
 void recordDevices(Log& log, const void* anchor) {
@@ -137,27 +131,37 @@ void recordDevices(Log& log, const void* anchor) {
 
 }  // namespace
 
+GpuIdentity identifyGpu(const void* anchor, int device) {
+  int count = 0;
+  const CUresult counted = DRIVER_CALL(anchor, cuDeviceGetCount, , 2000)(&count);
+  if (counted != CUDA_ERROR_NOT_FOUND && (device < 0 || device >= count)) return {};
+  GpuIdentity gpu{readUuid(anchor, device)};
+  if (gpu.uuid.empty()) gpu.uuid = nameWithoutUuid(device);
+  DRIVER_CALL(anchor, cuDeviceTotalMem, _v2, 3020)(&gpu.totalBytes, device);
+  return gpu;
+}
+
 void noteLibrary(HookedCall& call) {
   std::atomic<const void*>& last = processState<Inventory>().lastReal[indexOf(call.hook())];
   if (last.load(std::memory_order_relaxed) == call.real()) return;
   last = call.real();
 
   if (call.hook().api == Api::Driver) {
-    recordDriver(call.log(), call.real());
+    recordDriver(*call.log(), call.real());
     // In case the driver was initialised by a route that we do not see.
     if (call.succeeded() && call.hook().recorded == When::Always) {
-      recordDevices(call.log(), call.real());
+      recordDevices(*call.log(), call.real());
     }
   } else if (call.hook().api == Api::Runtime) {
-    recordRuntime(call.log(), call.real());
+    recordRuntime(*call.log(), call.real());
   } else {
-    recordCublas(call.log(), call.real(), call.hook().api);
+    recordCublas(*call.log(), call.real(), call.hook().api);
   }
-  recordModules(call.log());
+  recordModules(*call.log());
 }
 
 void onInit(HookedCall& call) {
-  if (call.succeeded()) recordDevices(call.log(), call.real());
+  if (call.succeeded() && call.log() != nullptr) recordDevices(*call.log(), call.real());
 }
 
 void noteDriverLookup(const void* caller, const char* name, int version) noexcept {
@@ -176,8 +180,10 @@ void noteDriverLookup(const void* caller, const char* name, int version) noexcep
 void onDriverGetVersion(HookedCall& call) {
   const auto object = objectAt(call.caller());
   const ThreadState& thread = cuwhyThread;
-  if (!object || object->identity() != thread.asker || !thread.askedForPrivateTables) return;
-  recordLibrary(call.log(), "embedded cudart", call.caller(), [&] {
+  if (call.log() == nullptr || !object || object->identity() != thread.asker ||
+      !thread.askedForPrivateTables)
+    return;
+  recordLibrary(*call.log(), "embedded cudart", call.caller(), [&] {
     return thread.newestAskedFor >= 11000 ? ">=" + cudaVersionText(thread.newestAskedFor) : "";
   });
 }

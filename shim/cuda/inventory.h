@@ -15,4 +15,7 @@ void noteDriverLookup(const void* caller, const char* name, int version) noexcep
 void onInit(HookedCall& call);
 void onDriverGetVersion(HookedCall& call);
 
+// Its name is empty if there is no such GPU, or the driver has not been initialised.
+GpuIdentity identifyGpu(const void* anchor, int device);
+
 }  // namespace cuwhy

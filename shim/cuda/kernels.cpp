@@ -59,7 +59,8 @@ void launched(HookedCall& call, const void* kernel) {
     call.setFailedKernel(kernel);
     return;
   }
-  const uint64_t number = std::atomic_ref(call.log().header().launches).fetch_add(1);
+  if (call.log() == nullptr) return;
+  const uint64_t number = std::atomic_ref(call.log()->header().launches).fetch_add(1);
   processState<Kernels>().last[number % kRemembered].store(kernel, std::memory_order_relaxed);
 }
 

@@ -5,6 +5,7 @@
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <nvml.h>
 
 #define __CUDA_API_VERSION_INTERNAL
 // These are declared only for the driver's own build; the older versions that need them are

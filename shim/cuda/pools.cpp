@@ -3,6 +3,8 @@
 #include <map>
 #include <vector>
 
+#include <bit>
+#include "common/size.h"
 #include "cuda/driver.h"
 #include "record/job_memory.h"
 
@@ -18,6 +20,9 @@ struct Pool {
   bool isUsed = false;
   uint64_t reservedBytes = 0;
   uint64_t measurement = 0;  // which reading `reservedBytes` came from
+  // Under a cap.
+  uint64_t pendingBytes = 0;  // requests that have been admitted and have not returned
+  uint64_t step = 32 * kMiB;  // in which it grows, as far as its sizes show
 };
 
 struct Pools {
@@ -32,14 +37,23 @@ uint64_t nameOf(CUmemoryPool pool) { return reinterpret_cast<uintptr_t>(pool); }
 // What graphs allocate comes from one hidden pool on each device.
 uint64_t graphPoolOf(int device) { return static_cast<uint64_t>(std::max(device, 0)) + 1; }
 
-std::optional<uint64_t> readReserved(const void* anchor, uint64_t name) {
+enum class Figure : uint8_t { Reserved, Used };
+
+// The caller holds a RelaxedCapture.
+std::optional<uint64_t> read(const void* anchor, uint64_t name, Figure figure) {
+  const bool isUsed = figure == Figure::Used;
   cuuint64_t bytes = 0;
   const CUresult status =
       name <= format::kMaxDevices
           ? DRIVER_CALL(anchor, cuDeviceGetGraphMemAttribute, , 11040)(
-                static_cast<CUdevice>(name - 1), CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT, &bytes)
+                static_cast<CUdevice>(name - 1),
+                isUsed ? CU_GRAPH_MEM_ATTR_USED_MEM_CURRENT
+                       : CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+                &bytes)
           : DRIVER_CALL(anchor, cuMemPoolGetAttribute, , 11020)(
-                reinterpret_cast<CUmemoryPool>(name), CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &bytes);
+                reinterpret_cast<CUmemoryPool>(name),
+                isUsed ? CU_MEMPOOL_ATTR_USED_MEM_CURRENT : CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT,
+                &bytes);
   return status == CUDA_SUCCESS ? std::optional(bytes) : std::nullopt;
 }
 
@@ -47,12 +61,17 @@ std::optional<uint64_t> readReserved(const void* anchor, uint64_t name) {
 bool measure(HookedCall& call, uint64_t name) {
   auto& pools = processState<Pools>();
   const uint64_t measurement = ++pools.measurements;
-  const auto reserved = readReserved(call.real(), name);
+  const auto reserved = read(call.real(), name, Figure::Reserved);
   if (!reserved) return false;
-
-  const auto isNews = [&](const Pool& pool) {
-    return pool.measurement < measurement && pool.reservedBytes != *reserved;
+  const uint64_t ownRequest = call.handover().name == name ? call.handover().bytes : 0;
+  const auto isNews = [&](Pool& pool) {
+    // Another thread's request may have been admitted on the strength of the larger size.
+    const bool mustWait = *reserved < pool.reservedBytes && pool.pendingBytes > ownRequest;
+    if (pool.measurement > measurement || mustWait) return false;
+    pool.measurement = measurement;
+    return pool.reservedBytes != *reserved;
   };
+
   std::unique_lock lock(pools.mutex);
   if (!pools.byName.contains(name) || !isNews(pools.byName[name])) return true;
   // These take the loader's lock, which must come before ours. The call keeps their answers.
@@ -60,11 +79,10 @@ bool measure(HookedCall& call, uint64_t name) {
   call.origin();
   call.device();
   lock.lock();
-
   Pool& pool = pools.byName[name];
   if (!isNews(pool)) return true;
-  pool.measurement = measurement;
   pool.reservedBytes = *reserved;
+  if (*reserved != 0) pool.step = std::min(pool.step, uint64_t{1} << std::countr_zero(*reserved));
   call.beginBlock({.name = name,
                    .bytes = *reserved,
                    .space = Space::Pool,
@@ -89,37 +107,53 @@ void describe(CUmemoryPool name, int device, bool isOnDevice) {
   pools.byName.try_emplace(nameOf(name), Pool{.device = device, .isOnDevice = isOnDevice});
 }
 
-}  // namespace
-
-void measurePools(HookedCall& call) {
-  auto& pools = processState<Pools>();
-  if (!pools.areUsed.load(std::memory_order_relaxed)) return;
-  std::vector<uint64_t> names;
-  {
-    const std::scoped_lock lock(pools.mutex);
-    for (const auto& [name, pool] : pools.byName) {
-      if (pool.isUsed && pool.isOnDevice) names.push_back(name);
-    }
-  }
+CUmemoryPool currentPool(HookedCall& call) {
   const RelaxedCapture relaxed(call.real());
-  for (const uint64_t name : names) measure(call, name);
+  CUmemoryPool pool = nullptr;
+  if (DRIVER_CALL(call.real(), cuDeviceGetMemPool, , 11020)(&pool, call.device()) != CUDA_SUCCESS) {
+    DRIVER_CALL(call.real(), cuDeviceGetDefaultMemPool, , 11020)(&pool, call.device());
+  }
+  return pool;
 }
 
-void onAllocAsync(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
-  if (!call.succeeded()) return;
-  CUmemoryPool pool = nullptr;
+// Reserves what the pool must grow by. Its idle bytes go to the requests that came first.
+bool admit(HookedCall& call, uint64_t name, uint64_t bytes) {
+  const Pool known = use(name, call.device());
+  if (!known.isOnDevice) return true;
+  call.setDevice(known.device);
+  if (call.ledger() == nullptr) return true;
+  if (bytes > call.ledger()->cap()) return call.reserve(bytes);
+
+  auto& pools = processState<Pools>();
+  std::unique_lock lock(pools.mutex);
+  const uint64_t charged = pools.byName[name].reservedBytes;
+  const uint64_t claimed = pools.byName[name].pendingBytes;
+  pools.byName[name].pendingBytes += bytes;
+  lock.unlock();
+  call.handover() = {name, bytes};
+
+  std::optional<uint64_t> used;
   {
     const RelaxedCapture relaxed(call.real());
-    if (DRIVER_CALL(call.real(), cuDeviceGetMemPool, , 11020)(&pool, call.device()) !=
-        CUDA_SUCCESS) {
-      DRIVER_CALL(call.real(), cuDeviceGetDefaultMemPool, , 11020)(&pool, call.device());
-    }
+    used = read(call.real(), name, Figure::Used);
   }
-  onAllocFromPool(call, dptr, bytesize, pool);
+  // What it has given back since it was charged is still ours to grow into, until it is read again.
+  const uint64_t growth =
+      used ? roundUp(excess(bytes, excess(charged, *used + claimed)), known.step) : bytes;
+  return call.reserve(growth);
 }
 
-void onAllocFromPool(HookedCall& call, CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool) {
-  if (!call.succeeded() || bytesize == 0) return;
+void endRequest(HookedCall& call) {
+  const HookedCall::Handover request = std::exchange(call.handover(), {});
+  if (request.bytes == 0) return;
+  auto& pools = processState<Pools>();
+  const std::scoped_lock lock(pools.mutex);
+  if (const auto found = pools.byName.find(request.name); found != pools.byName.end()) {
+    found->second.pendingBytes = excess(found->second.pendingBytes, request.bytes);
+  }
+}
+
+void beginPoolBlock(HookedCall& call, CUdeviceptr address, size_t bytes, CUmemoryPool pool) {
   BlockKind kind = BlockKind::UnmeasuredPool;
   if (pool != nullptr) {
     const Pool known = use(nameOf(pool), call.device());
@@ -131,9 +165,56 @@ void onAllocFromPool(HookedCall& call, CUdeviceptr* dptr, size_t bytesize, CUmem
       kind = BlockKind::Host;
     } else if (measure(call, nameOf(pool))) {
       kind = BlockKind::PoolBlock;
+      if (call.ledger() != nullptr) measure(call, graphPoolOf(known.device));
     }
   }
-  call.beginBlock({.name = *dptr, .bytes = bytesize, .kind = kind});
+  call.beginBlock({.name = address, .bytes = bytes, .kind = kind});
+}
+
+}  // namespace
+
+bool measurePools(HookedCall& call) {
+  auto& pools = processState<Pools>();
+  if (!pools.areUsed.load(std::memory_order_relaxed)) return false;
+  std::vector<uint64_t> names;
+  {
+    const std::scoped_lock lock(pools.mutex);
+    for (const auto& [name, pool] : pools.byName) {
+      // The pool that this call is about to grow keeps the size by which it was judged.
+      if (pool.isUsed && pool.isOnDevice && name != call.handover().name) names.push_back(name);
+    }
+  }
+  const RelaxedCapture relaxed(call.real());
+  for (const uint64_t name : names) measure(call, name);
+  return true;
+}
+
+bool admitAllocAsync(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
+  return call.ledger() == nullptr || admitAllocFromPool(call, dptr, bytesize, currentPool(call));
+}
+
+bool admitAllocFromPool(HookedCall& call, CUdeviceptr* /*dptr*/, size_t bytesize,
+                        CUmemoryPool pool) {
+  if (Budget::current() == nullptr || bytesize == 0) return true;
+  return pool != nullptr ? admit(call, nameOf(pool), bytesize) : call.reserve(bytesize);
+}
+
+bool admitGraphAllocNode(HookedCall& call, CUgraphNode* /*node*/, CUgraph /*graph*/,
+                         const CUgraphNode* /*dependencies*/, size_t /*dependencyCount*/,
+                         CUDA_MEM_ALLOC_NODE_PARAMS* parameters) {
+  const auto node = Budget::current() != nullptr ? readJob(parameters) : std::nullopt;
+  if (!node || node->poolProps.location.id < 0) return true;
+  call.setDevice(node->poolProps.location.id);
+  return admit(call, graphPoolOf(call.device()), node->bytesize);
+}
+
+void onAllocAsync(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
+  onAllocFromPool(call, dptr, bytesize, call.succeeded() ? currentPool(call) : nullptr);
+}
+
+void onAllocFromPool(HookedCall& call, CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool) {
+  if (call.succeeded() && bytesize != 0) beginPoolBlock(call, *dptr, bytesize, pool);
+  endRequest(call);
 }
 
 void onDevicePool(HookedCall& call, CUmemoryPool* pool, CUdevice dev) {
@@ -158,6 +239,7 @@ void onPoolDestroy(HookedCall& call, CUmemoryPool pool) {
 void onGraphAllocNode(HookedCall& call, CUgraphNode* /*node*/, CUgraph /*graph*/,
                       const CUgraphNode* /*dependencies*/, size_t /*dependencyCount*/,
                       CUDA_MEM_ALLOC_NODE_PARAMS* parameters) {
+  endRequest(call);
   const auto node = readJob(parameters);
   call.add("bytes", "unsigned", node ? std::optional(node->bytesize) : std::nullopt);
   if (call.succeeded() && node) {

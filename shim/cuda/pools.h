@@ -8,7 +8,14 @@
 namespace cuwhy {
 
 // Costs one load in a process that has never allocated from a pool.
-void measurePools(HookedCall& call);
+// Returns whether there is a pool.
+bool measurePools(HookedCall& call);
+
+bool admitAllocAsync(HookedCall& call, CUdeviceptr* dptr, size_t bytesize);
+bool admitAllocFromPool(HookedCall& call, CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool);
+bool admitGraphAllocNode(HookedCall& call, CUgraphNode* node, CUgraph graph,
+                         const CUgraphNode* dependencies, size_t dependencyCount,
+                         CUDA_MEM_ALLOC_NODE_PARAMS* parameters);
 
 void onAllocAsync(HookedCall& call, CUdeviceptr* dptr, size_t bytesize);
 void onAllocFromPool(HookedCall& call, CUdeviceptr* dptr, size_t bytesize, CUmemoryPool pool);

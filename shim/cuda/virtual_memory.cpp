@@ -20,7 +20,9 @@ struct VirtualMemory {
   std::mutex mutex;
   uint64_t lastName = 0;
   // Imported handles are another owner's memory, and are not here.
-  std::map<CUmemGenericAllocationHandle, std::shared_ptr<Allocation>> byHandle;
+  // Another thread may be given a value before its release has been noted, so the oldest comes
+  // first.
+  std::multimap<CUmemGenericAllocationHandle, std::shared_ptr<Allocation>> byHandle;
   std::map<CUdeviceptr, std::shared_ptr<Allocation>> byMapping;
 };
 
@@ -31,6 +33,14 @@ void endIfUnused(HookedCall& call, const Allocation& allocation) {
 }
 
 }  // namespace
+
+bool admitMemCreate(HookedCall& call, CUmemGenericAllocationHandle* /*handle*/, size_t size,
+                    const CUmemAllocationProp* properties) {
+  const auto read = Budget::current() != nullptr ? readJob(properties) : std::nullopt;
+  if (!read || read->location.type != CU_MEM_LOCATION_TYPE_DEVICE) return true;
+  call.setDevice(read->location.id);
+  return read->location.id < 0 || call.reserve(size);
+}
 
 void onMemCreate(HookedCall& call, CUmemGenericAllocationHandle* handle, size_t size,
                  const CUmemAllocationProp* properties) {
@@ -47,7 +57,7 @@ void onMemCreate(HookedCall& call, CUmemGenericAllocationHandle* handle, size_t 
     auto& memory = processState<VirtualMemory>();
     const std::scoped_lock lock(memory.mutex);
     allocation->name = ++memory.lastName;
-    memory.byHandle[*handle] = allocation;
+    memory.byHandle.emplace(*handle, allocation);
   }
   call.beginBlock({.name = allocation->name,
                    .bytes = size,
@@ -63,16 +73,15 @@ void onRetainHandle(HookedCall& call, CUmemGenericAllocationHandle* handle, void
   if (mapping == memory.byMapping.begin()) return;
   --mapping;
   if (!mapping->second) return;
-  ++mapping->second->references;
-  memory.byHandle[*handle] = mapping->second;
+  if (mapping->second->references++ == 0) memory.byHandle.emplace(*handle, mapping->second);
 }
 
 void onReleaseHandle(HookedCall& call, CUmemGenericAllocationHandle handle) {
   if (!call.succeeded()) return;
   auto& memory = processState<VirtualMemory>();
   const std::scoped_lock lock(memory.mutex);
-  const auto found = memory.byHandle.find(handle);
-  if (found == memory.byHandle.end()) return;
+  const auto [found, end] = memory.byHandle.equal_range(handle);
+  if (found == end) return;
   const auto allocation = found->second;
   if (--allocation->references == 0) memory.byHandle.erase(found);
   endIfUnused(call, *allocation);
@@ -83,8 +92,8 @@ void onMap(HookedCall& call, CUdeviceptr ptr, size_t /*size*/, size_t /*offset*/
   if (!call.succeeded()) return;
   auto& memory = processState<VirtualMemory>();
   const std::scoped_lock lock(memory.mutex);
-  const auto found = memory.byHandle.find(handle);
-  auto& mapped = memory.byMapping[ptr] = found != memory.byHandle.end() ? found->second : nullptr;
+  const auto [oldest, end] = memory.byHandle.equal_range(handle);
+  auto& mapped = memory.byMapping[ptr] = oldest != end ? std::prev(end)->second : nullptr;
   if (mapped) ++mapped->mappings;
 }
 

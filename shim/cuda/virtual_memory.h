@@ -7,6 +7,8 @@
 
 namespace cuwhy {
 
+bool admitMemCreate(HookedCall& call, CUmemGenericAllocationHandle* handle, size_t size,
+                    const CUmemAllocationProp* properties);
 void onMemCreate(HookedCall& call, CUmemGenericAllocationHandle* handle, size_t size,
                  const CUmemAllocationProp* properties);
 void onRetainHandle(HookedCall& call, CUmemGenericAllocationHandle* handle, void* address);

@@ -14,6 +14,7 @@ namespace cuwhy::format {
 struct Usage {
   uint64_t deviceBytes = 0;
   uint64_t tensorBytes = 0;
+  uint64_t contextBytes = 0;
 };
 
 // `Note` is whatever the owner keeps beside each block.
@@ -114,6 +115,7 @@ class LiveBlocks {
   uint64_t* totalFor(const BlockBegin& block) {
     Usage& usage = usage_[indexOf(block.device)];
     if (block.kind == BlockKind::Tensor) return &usage.tensorBytes;
+    if (isContext(block.kind)) return &usage.contextBytes;
     return occupiesDevice(block.kind) ? &usage.deviceBytes : nullptr;
   }
 

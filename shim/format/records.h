@@ -31,6 +31,8 @@ enum class RecordType : uint16_t {
   AutogradNode = 10,
   LayerOff = 11,
   Exception = 12,
+  Cap = 13,
+  CapCrossing = 14,
   // Events.
   Call = 64,
   BlockBegin = 65,
@@ -39,6 +41,7 @@ enum class RecordType : uint16_t {
   Outline = 68,
   Name = 69,
   BackwardError = 70,
+  CapRefusal = 71,
 };
 
 constexpr bool isDefinition(RecordType type) {
@@ -79,7 +82,7 @@ struct Device {
   int16_t minor = 0;
 };
 
-enum class Api : uint8_t { Driver, Runtime, Cublas, CublasLt, Framework };
+enum class Api : uint8_t { Driver, Runtime, Cublas, CublasLt, Framework, Nvml };
 
 // Tail: the call's documented name, then "name:type" for each argument.
 struct CallDefinition {
@@ -176,7 +179,7 @@ struct FailureDetail {
 };
 
 // Handles of different kinds may have equal values, so each kind of name has a space of its own.
-enum class Space : uint8_t { Address, Array, Handle, Pool, Registration, Tensor };
+enum class Space : uint8_t { Address, Array, Handle, Pool, Registration, Tensor, Context };
 
 enum class BlockKind : uint8_t {
   Plain,
@@ -188,12 +191,18 @@ enum class BlockKind : uint8_t {
   Managed,
   Host,
   Tensor,
+  Context,
+  UnmeasuredContext,  // its bytes are what a cap charged for it, or 0
 };
 
 // Whether such a block takes its own share of the GPU's memory.
 constexpr bool occupiesDevice(BlockKind kind) {
   return kind == BlockKind::Plain || kind == BlockKind::Array || kind == BlockKind::Virtual ||
          kind == BlockKind::PoolReserve || kind == BlockKind::UnmeasuredPool;
+}
+
+constexpr bool isContext(BlockKind kind) {
+  return kind == BlockKind::Context || kind == BlockKind::UnmeasuredContext;
 }
 
 // Replaces any live block of the same name.
@@ -252,6 +261,31 @@ struct BackwardError {
   Origin origin;
 };
 
+// Tail: the group's name, if there is one.
+struct Cap {
+  RecordHeader header{RecordType::Cap};
+  uint64_t bytes = 0;
+  int32_t device = 0;
+  uint32_t onlyWarns = 0;
+};
+
+// A request that went past the cap.
+template <RecordType kType>
+struct PastCap {
+  RecordHeader header{kType};
+  Origin origin;
+  uint64_t requestedBytes = 0;
+  uint64_t ownBytes = 0;     // charged to this process without the request
+  uint64_t othersBytes = 0;  // and to the budget's other processes
+  int32_t device = 0;
+  uint32_t unused = 0;
+};
+// The first that this process was let through on that GPU.
+using CapCrossing = PastCap<RecordType::CapCrossing>;
+// The thread's next Call is the one that was refused.
+using CapRefusal = PastCap<RecordType::CapRefusal>;
+
+static_assert(sizeof(Cap) == 32 && sizeof(CapRefusal) == 64);
 static_assert(sizeof(PythonFrame) == 48 && sizeof(Shape) == 32 && sizeof(Name) == 32);
 static_assert(sizeof(RecordHeader) == 16 && sizeof(Origin) == 16 && sizeof(Module) == 40);
 static_assert(sizeof(Device) == 32 && sizeof(CallDefinition) == 24 && sizeof(NativeStack) == 24);

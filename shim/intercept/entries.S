@@ -37,6 +37,7 @@ hookEntry\tag\symbol:
 .endm
 
 #define DRIVER(name, suffix, ...) hook name##suffix;
+#define NVML(name, ...) hook name;
 #define STREAMED(name, suffix, perThread, ...) hook name##suffix; hook name##suffix##perThread;
 #define RUNTIME(name, suffix, ...) \
   hook name##suffix, libcudart.so.11.0, libcudart.so.12, libcudart.so.13;

@@ -35,9 +35,11 @@ extern "C" Lookup cuwhyLookUp(void* handle, const char* name, const void* caller
   const auto realDlsym = REAL_LIBC(dlsym);
   const Lookup passOn{nullptr, reinterpret_cast<void*>(realDlsym)};
   // Sanitizers look up the C library's functions before those can be called.
-  if (name == nullptr || name[0] != 'c' || name[1] != 'u') return passOn;
+  if (name == nullptr) return passOn;
+  const bool isCuda = name[0] == 'c' && name[1] == 'u';
+  if (!isCuda && (name[0] != 'n' || name[1] != 'v')) return passOn;
   const Hook* hook = findHook(name);
-  if (name[2] >= 'A' && name[2] <= 'Z') {
+  if (isCuda && name[2] >= 'A' && name[2] <= 'Z') {
     noteDriverLookup(caller, name, hook != nullptr ? hook->since : 0);
   }
   // A library that asks for the next definition is another interposer, and the call has already

@@ -15,11 +15,13 @@ constexpr uint32_t kRoutes = 1 << CUWHY_ROUTE_BITS;
 constexpr uint32_t kFirstHandedOut = 4;
 
 // By format::Api, then by route.
-constexpr std::array<std::array<const char*, kFirstHandedOut>, 4> kSymbolVersions{{
+constexpr std::array<std::array<const char*, kFirstHandedOut>, 6> kSymbolVersions{{
     {},
     {nullptr, "libcudart.so.11.0", "libcudart.so.12", "libcudart.so.13"},
     {nullptr, "libcublas.so.11", "libcublas.so.12", "libcublas.so.13"},
     {nullptr, "libcublasLt.so.11", "libcublasLt.so.12", "libcublasLt.so.13"},
+    {},
+    {},
 }};
 
 struct HandedOut {

@@ -137,7 +137,7 @@ void onRuntimeMalloc(HookedCall& call, void** pointer, size_t bytes) {
 void onRuntimeMallocAsync(HookedCall& call, void** pointer, size_t bytes) {
   if (!call.succeeded() || bytes == 0 || !isFromAllocator(call)) return;
   processState<Tensors>().areRuntimeCalls = true;
-  beginTensor(call.log(), *pointer, bytes, call.device());
+  beginTensor(*call.log(), *pointer, bytes, call.device());
 }
 
 void onRuntimeFree(HookedCall& call, void* pointer) {

@@ -10,37 +10,10 @@
 #include "common/process_status.h"
 #include "common/settings.h"
 #include "record/harmless.h"
+#include "record/startup.h"
 
 namespace cuwhy {
 namespace {
-
-// Plain arrays: nothing to allocate at start-up, and nothing to destroy at exit.
-struct Startup {
-  bool isRead;
-  std::array<char, PATH_MAX> runFolder, notes, out, directory;
-  std::array<char, 64> maxLog, launcherPid;
-};
-Startup startup;
-
-template <size_t Size>
-void keep(std::array<char, Size>& copy, const char* name) {
-  if (const char* value = std::getenv(name)) std::string_view(value).copy(copy.data(), Size - 1);
-}
-
-// Another library's constructor can call CUDA before this one has run.
-__attribute__((constructor)) void readStartup() {
-  if (startup.isRead) return;
-  const KeepErrno keepErrno;
-  keep(startup.runFolder, kRunFolderVariable);
-  keep(startup.notes, kNotesVariable);
-  keep(startup.out, kOutVariable);
-  keep(startup.maxLog, kMaxLogVariable);
-  keep(startup.launcherPid, kLauncherVariable);
-  if (startup.runFolder[0] == '\0' && getcwd(startup.directory.data(), PATH_MAX) == nullptr) {
-    startup.directory = {'.'};
-  }
-  startup.isRead = true;
-}
 
 // With no launcher to name the run, a job's processes agree on a name by finding the first of
 // their ancestors that had the shim.
@@ -60,9 +33,9 @@ std::string nameAfterFirstAncestor() {
 }
 
 uint64_t maxLogBytes() {
-  if (startup.maxLog[0] == '\0') return kDefaultMaxLog;
+  if (startup().maxLog[0] == '\0') return kDefaultMaxLog;
   try {
-    return parseMaxLog(startup.maxLog.data());
+    return parseMaxLog(startup().maxLog.data());
   } catch (const std::invalid_argument& error) {
     warn(std::string(kMaxLogVariable) + ": " + error.what() + "; using " +
          formatSize(kDefaultMaxLog));
@@ -73,24 +46,30 @@ uint64_t maxLogBytes() {
 }  // namespace
 
 Destination findDestination() {
-  readStartup();
-  Destination destination{startup.runFolder.data(), maxLogBytes()};
+  Destination destination{startup().runFolder.data(), maxLogBytes()};
   if (!destination.folder.empty()) {
-    destination.launcherPid =
-        static_cast<uint32_t>(std::strtoul(startup.launcherPid.data(), nullptr, 10));
+    // srun carries the launcher's variables to hosts that its helper cannot reach.
+    const std::string_view host = startup().launcherHost.data();
+    if (host.empty() || host == hostName()) {
+      destination.launcherPid =
+          static_cast<uint32_t>(std::strtoul(startup().launcherPid.data(), nullptr, 10));
+    }
     return destination;
   }
-  std::string out = startup.out[0] != '\0' ? startup.out.data() : kDefaultOut;
-  if (!out.starts_with('/')) out = std::string(startup.directory.data()) + "/" + out;
+
+  std::string out = startup().out[0] != '\0' ? startup().out.data() : kDefaultOut;
+  if (!out.starts_with('/')) out = std::string(startup().directory.data()) + "/" + out;
   const std::string runId = defaultRunId();
   destination.folder =
       runId.empty() ? joinRunFolder(out, nameAfterFirstAncestor()) : createRunFolder(out, runId);
   return destination;
 }
 
-const char* notesPath() noexcept {
-  readStartup();
-  return startup.notes.data();
+std::string nameOfJob() {
+  const std::string runId = defaultRunId();
+  return runId.empty() ? nameAfterFirstAncestor() : runId;
 }
+
+const char* notesPath() noexcept { return startup().notes.data(); }
 
 }  // namespace cuwhy

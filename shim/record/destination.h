@@ -1,7 +1,4 @@
 // Where this process records to.
-//
-// The variables are read as the shim loads: a job may clear its environment or change directory
-// long before it first calls CUDA.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +14,9 @@ struct Destination {
 
 // Creates the run's folder if no launcher has. Throws std::system_error.
 Destination findDestination();
+
+// Without a launcher: a name that all the job's processes arrive at.
+std::string nameOfJob();
 
 // The launcher's notes file; empty without a launcher.
 const char* notesPath() noexcept;

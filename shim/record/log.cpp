@@ -80,6 +80,14 @@ void Log::unspool() {
   ring_.unspool();
 }
 
+void Log::copyHomeSoon() {
+  if (header().file.launcherPid != 0) return;
+  copying_.spend([&] {
+    const std::scoped_lock lock(mutex_);
+    ring_.copyHome();
+  });
+}
+
 void Log::appendBytes(std::string_view fixed, std::string_view tail) {
   tail = tail.substr(0, format::kMaxRecordSize - fixed.size());
   auto record = format::load<format::RecordHeader>(fixed);

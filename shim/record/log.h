@@ -14,6 +14,7 @@
 #include "format/stream.h"
 #include "record/ring_file.h"
 #include "record/summary.h"
+#include "record/time_share.h"
 
 namespace cuwhy {
 
@@ -44,6 +45,9 @@ class Log {
   void markEnding(format::Ending ending, int exitCode) const;
 
   void unspool();
+  // For a ring in local storage that no launcher's helper copies out, in case the process is
+  // killed.
+  void copyHomeSoon();
 
  private:
   // Kept back for the definitions that no event can do without.
@@ -60,6 +64,7 @@ class Log {
   const std::string stem_;
   RingFile ring_;
   Summary summary_;
+  TimeShare copying_{std::chrono::milliseconds(100), 100};
 
   std::mutex mutex_;
   uint64_t sequence_ = 1;

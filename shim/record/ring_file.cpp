@@ -58,10 +58,14 @@ bool RingFile::growTo(size_t bytes) {
   return true;
 }
 
-void RingFile::unspool() const {
+bool RingFile::copyHome() const {
   const HarmlessIo harmless;
   const std::string home = stem_ + std::string(format::kRingSuffix);
-  if (path_ == home || !replaceFile(home, {data_, size_})) return;
+  return path_ != home && replaceFile(home, {data_, size_});
+}
+
+void RingFile::unspool() const {
+  if (!copyHome()) return;
   unlink((stem_ + std::string(format::kSpooledSuffix)).c_str());
   unlink(path_.c_str());
 }

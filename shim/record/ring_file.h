@@ -23,6 +23,8 @@ class RingFile {
 
   // Moves a spooled ring into the dump, for a process that has no launcher to do it.
   void unspool() const;
+  // False if it lies in the dump already, or cannot be copied there.
+  bool copyHome() const;
 
  private:
   std::string stem_;

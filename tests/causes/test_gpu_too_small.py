@@ -47,24 +47,9 @@ def test_the_jobs_other_processes_count_while_they_live(cuwhy):
     """)
     report = cuwhy.explain()
     assert verdict_of(report) == ("gpu-too-small", "likely")
-    assert report["memory"]["sibling_processes"] == 600 * MiB
+    assert report["memory"]["sibling_processes"] == (600 + 64) * MiB
 
 
-@pytest.mark.parametrize(
-    ("code", "options", "alternative"),
-    [
-        ("get('cuMemAlloc_v2', 1024 * MiB)", ["--sim-neighbour=Xorg=1709M"], "other-processes"),
-        (
-            "get('cuMemHostAlloc', 4096 * MiB, 0)",
-            ["--sim-fault=cuMemHostAlloc=2"],
-            "pinned-host-memory",
-        ),
-        ("get('cuMemAlloc_v2', -8)", [], "giant-allocation"),
-        ("get('cuMemAlloc_v2', MiB)", ["--sim-fault=cuMemAlloc=2"], None),
-    ],
-)
-def test_look_alikes_are_not_blamed_on_the_gpus_size(cuwhy, code, options, alternative):
-    cuwhy.job(f"start().{code}", *options, gpu="1997M")
-    verdict = cuwhy.explain()["verdict"]
-    assert verdict["cause"] == "unknown"
-    assert verdict["alternatives"][:1] == ([alternative] if alternative else [])
+def test_a_refusal_with_room_to_spare_is_not_blamed_on_the_gpus_size(cuwhy):
+    cuwhy.job("start().get('cuMemAlloc_v2', MiB)", "--sim-fault=cuMemAlloc=2")
+    assert verdict_of(cuwhy.explain()) == ("unknown", "possible")

@@ -43,10 +43,10 @@ def test_live_bytes_at_a_failure_equal_pytorchs_reserved(cuwhy, setting):
     env = {"PYTORCH_CUDA_ALLOC_CONF": setting}
     result = cuwhy.simulate("2G", torch_python("2.11"), job, env=env)
     report = cuwhy.explain()
-    assert verdict_of(report) == ("gpu-too-small", "likely"), result.stderr
+    assert report["verdict"]["cause"] == "giant-allocation", result.stderr
     memory = report["memory"]
     held = sum(memory[part] or 0 for part in ("direct", "tensors", "cached"))
-    assert memory["unexplained"] == 128 * MiB
+    assert (memory["context"], memory["unexplained"]) == (128 * MiB, 0)
     assert held == int(result.stdout)
     assert memory["tensors"] == 101 * MiB
     assert report["failure"]["tensor"] == {"shape": [2000 * MiB], "dtype": "uint8"}

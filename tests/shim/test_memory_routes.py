@@ -121,7 +121,7 @@ def test_live_bytes(cuwhy, route):
     assert result.stderr.startswith("cuMemAlloc_v2 failed with 2"), result.stderr
     report = cuwhy.explain()
     assert report["memory"]["direct"] == mebibytes * MiB
-    assert report["memory"]["unexplained"] == CONTEXT
+    assert (report["memory"]["context"], report["memory"]["unexplained"]) == (CONTEXT, 0)
     assert sum(holder["bytes"] for holder in report["holders"]) == mebibytes * MiB
 
 

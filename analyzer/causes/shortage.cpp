@@ -1,0 +1,106 @@
+#include "causes/shortage.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "common/size.h"
+#include "facts/statuses.h"
+
+namespace cuwhy {
+namespace {
+
+// The most that contexts, loaded kernels and the driver's own reserve could plausibly take. Memory
+// that is unaccounted for beyond this is another process's.
+uint64_t plausibleOverhead(const Memory& memory) {
+  const uint64_t each = std::min(std::max(kGiB, *memory.total / 25), *memory.total * 3 / 10);
+  return each * memory.processCount + memory.possibleRounding;
+}
+
+void shareOutTheRest(Shortage& shortage) {
+  const Memory& memory = shortage.memory;
+  const uint64_t context = memory.context.value_or(0);
+  const uint64_t unexplained = memory.free ? memory.unexplained.value_or(0) : 0;
+  if (memory.otherProcesses) {
+    shortage.strangers = *memory.otherProcesses;
+    shortage.overhead = context + unexplained;
+  } else {
+    shortage.overhead = context + std::min(unexplained, excess(plausibleOverhead(memory), context));
+    shortage.strangers = context + unexplained - shortage.overhead;
+  }
+}
+
+}  // namespace
+
+uint64_t Shortage::limit() const {
+  return isCap ? excess(*memory.cap, failure.capRefusal->groupBytes) : excess(total, strangers);
+}
+
+uint64_t Shortage::leastCap() const {
+  return roundUp(failure.capRefusal->groupBytes + failure.capRefusal->jobBytes + asked, kMiB);
+}
+
+Verdict Shortage::verdict(const char* cause, Confidence confidence,
+                          const std::string& reason) const {
+  return {cause, confidence, fmt::format("out of memory on GPU {}: {}", memory.device, reason)};
+}
+
+std::string Shortage::describe() const {
+  if (failure.capRefusal) {
+    return fmt::format("With its context, the job held {} of the {} cap, and asked for {} more.",
+                       formatSize(failure.capRefusal->jobBytes), formatSize(memory.cap.value_or(0)),
+                       formatSize(requested));
+  }
+  const std::string free = memory.free ? ", with " + formatSize(*memory.free) + " free" : "";
+  if (!failure.requested) return "The job was refused a context" + free + ".";
+  return fmt::format("The job held {} and asked for {} more{}.", formatSize(memory.jobBytes()),
+                     formatSize(requested), free);
+}
+
+std::optional<Shortage> findShortage(const Facts& facts) {
+  const RecordedCall* refusal = facts.failure ? facts.failure->refusal() : nullptr;
+  if (refusal == nullptr || allocatesHostMemory(*refusal) || refusal->name.ends_with("Managed") ||
+      !facts.memory) {
+    return std::nullopt;
+  }
+  const Failure& failure = *facts.failure;
+  const Memory& memory = *facts.memory;
+  const bool isCapped = failure.capRefusal && memory.cap;
+  if ((!memory.total && !isCapped) ||
+      (!failure.requested && !createsContext(*refusal) && !isCapped)) {
+    return std::nullopt;
+  }
+
+  Shortage shortage{facts, failure, memory, memory.total.value_or(UINT64_MAX / 4)};
+  shortage.requested = failure.requested.value_or(isCapped ? failure.capRefusal->requestedBytes
+                                                           : facts.typicalContextBytes());
+  // Nothing sensible is lost, and no sum below can overflow.
+  shortage.requested = std::min(shortage.requested, UINT64_MAX / 4);
+  shortage.asked =
+      std::max(shortage.requested, std::min(requestedBytes(*refusal).value_or(0), UINT64_MAX / 4));
+  if (refusal->name == "cuMemCreate") {
+    // A pool of mapped pages asks for them one at a time.
+    shortage.asked =
+        roundUp(shortage.asked, std::max<uint64_t>(requestedBytes(*refusal).value_or(1), 1));
+  }
+  shortage.isFrameworks = refusal->api == format::Api::Framework;
+  if (memory.total) shareOutTheRest(shortage);
+
+  if (isCapped) {
+    shortage.asked =
+        std::max(shortage.asked, std::min(failure.capRefusal->requestedBytes, UINT64_MAX / 4));
+    shortage.isCap = shortage.needed() + shortage.strangers <= shortage.total;
+    if (shortage.isCap) shortage.overhead = excess(failure.capRefusal->jobBytes, memory.jobBytes());
+    return shortage;
+  }
+  // Without the driver's figure of what was free, only the job's own bytes are evidence.
+  const uint64_t assumed =
+      memory.free
+          ? 0
+          : excess(std::min(plausibleOverhead(memory), shortage.total / 10), shortage.overhead);
+  const uint64_t step = refusal->name.ends_with("Async") ? 32 * kMiB : 2 * kMiB;
+  const bool hadRoom = shortage.needed() + shortage.strangers + assumed + step <= shortage.total;
+  return hadRoom ? std::nullopt : std::optional(shortage);
+}
+
+}  // namespace cuwhy

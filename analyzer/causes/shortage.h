@@ -1,0 +1,40 @@
+// A refusal of GPU memory in figures. Every memory cause starts from these.
+#pragma once
+
+#include "causes/verdict.h"
+#include "facts/facts.h"
+
+namespace cuwhy {
+
+struct Shortage {
+  const Facts& facts;
+  const Failure& failure;
+  const Memory& memory;
+
+  uint64_t total = 0;
+  uint64_t requested = 0;     // by the job
+  uint64_t asked = 0;         // of the driver; a pool asks for more than was asked of it
+  uint64_t overhead = 0;      // contexts, loaded kernels and the driver's own reserve
+  uint64_t strangers = 0;     // other processes; without NVML, the least that they can hold
+  bool isCap = false;         // the cap refused, and the GPU had room
+  bool isFrameworks = false;  // the framework refused without asking the driver
+
+  // The most that the job could have had, overhead included.
+  uint64_t limit() const;
+  // With the request: what is live, and that with the pool's idle memory as it lies.
+  uint64_t live() const { return held() - memory.cached.value_or(0) + requested; }
+  uint64_t needed() const { return held() + asked; }
+  uint64_t held() const { return memory.jobBytes() + overhead; }
+  // The cap under which this request would have passed, in whole MiB.
+  uint64_t leastCap() const;
+
+  // "out of memory on GPU 0: " and the reason.
+  Verdict verdict(const char* cause, Confidence confidence, const std::string& reason) const;
+  // "The job held 7.67 GiB and asked for 192 MiB more, with 34.0 MiB free."
+  std::string describe() const;
+};
+
+// Empty unless the job ended on such a refusal, and memory really was short.
+std::optional<Shortage> findShortage(const Facts& facts);
+
+}  // namespace cuwhy

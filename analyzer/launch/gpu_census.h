@@ -1,0 +1,39 @@
+// Says which of the processes that NVML lists are the job's, and what a new context took.
+//
+// In a container NVML may give the host's process ids, so an id alone proves nothing. An entry is
+// the job's if it appeared while one of the job's processes made a context.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "format/watcher.h"
+#include "launch/nvml.h"
+
+namespace cuwhy {
+
+class GpuCensus {
+ public:
+  GpuCensus(const Nvml& nvml, int launcher) : nvml_(nvml), launcher_(launcher) {}
+
+  std::optional<GpuSample> sample(const std::string& uuid);
+  // For a question from the process `asker`. Sets `contextBytes` if it has made one that shows.
+  std::optional<GpuSample> sample(const std::string& uuid, format::Occasion occasion, int asker,
+                                  uint64_t& contextBytes);
+
+ private:
+  uint64_t measureContext(const GpuSample& before, const GpuSample& after, int asker);
+  void describeUsers(GpuSample& sample) const;
+
+  const Nvml& nvml_;
+  int launcher_;
+  bool doIdsMatch_ = false;
+  bool doIdsDiffer_ = false;
+  std::map<int, int> listedAs_;  // by asker
+  std::set<int> jobEntries_;
+  std::map<std::pair<int, std::string>, GpuSample> beforeContext_;
+};
+
+}  // namespace cuwhy

@@ -1,0 +1,81 @@
+#include "launch/gpu_probe.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdio>
+#include <sstream>
+
+#include "common/gpu_names.h"
+#include "launch/own_process.h"
+#include "launch/supervisor.h"
+#include "read/constants.h"
+
+namespace cuwhy {
+namespace {
+
+constexpr int kPatienceMilliseconds = 60'000;
+constexpr std::string_view kProblem = "problem ";
+
+template <class... Arguments>
+CUresult call(void* driver, const char* name, Arguments... arguments) {
+  const auto function = reinterpret_cast<CUresult (*)(Arguments...)>(dlsym(driver, name));
+  return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
+}
+
+std::string describeGpus() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver == nullptr) return std::string(kProblem) + "libcuda.so.1 cannot be loaded";
+  int count = 0;
+  CUresult status = call(driver, "cuInit", 0U);
+  if (status == CUDA_SUCCESS) status = call(driver, "cuDeviceGetCount", &count);
+
+  std::string lines;
+  for (int ordinal = 0; ordinal < count && status == CUDA_SUCCESS; ++ordinal) {
+    CUdevice device = ordinal;
+    call(driver, "cuDeviceGet", &device, ordinal);
+    CUuuid uuid{};
+    const bool hasUuid = call(driver, "cuDeviceGetUuid_v2", &uuid, device) == CUDA_SUCCESS ||
+                         call(driver, "cuDeviceGetUuid", &uuid, device) == CUDA_SUCCESS;
+    size_t total = 0;
+    status = call(driver, "cuDeviceTotalMem_v2", &total, device);
+    lines += (hasUuid ? uuidText({uuid.bytes, sizeof uuid.bytes}) : nameWithoutUuid(ordinal)) +
+             " " + std::to_string(total) + "\n";
+  }
+  if (status == CUDA_SUCCESS && count != 0) return lines;
+  return std::string(kProblem) + "the driver says " +
+         statusName(format::Api::Driver, status != CUDA_SUCCESS ? status : CUDA_ERROR_NO_DEVICE);
+}
+
+}  // namespace
+
+GpuProbe probeGpus(const Variables& jobVariables) {
+  auto [fromProbe, toLauncher] = makePipe();
+  const OwnProcess process({kProbeRole}, jobVariables, toLauncher);
+  toLauncher = Descriptor();
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (pollfd source{fromProbe.get(), POLLIN}; poll(&source, 1, kPatienceMilliseconds) == 1;) {
+    const ssize_t count = read(fromProbe.get(), buffer.data(), buffer.size());
+    if (count <= 0) break;
+    text.append(buffer.data(), static_cast<size_t>(count));
+  }
+
+  if (text.starts_with(kProblem)) return {.problem = text.substr(kProblem.size())};
+  GpuProbe probe;
+  std::istringstream lines(text);
+  for (VisibleGpu gpu; lines >> gpu.uuid >> gpu.totalBytes;) probe.gpus.push_back(gpu);
+  if (probe.gpus.empty()) probe.problem = "the driver did not answer";
+  return probe;
+}
+
+int runProbe() {
+  dprintf(kGivenDescriptor, "%s", describeGpus().c_str());
+  close(kGivenDescriptor);
+  return 0;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,127 @@
+#include "cap/budget.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "common/cap_membership.h"
+#include "common/settings.h"
+#include "record/destination.h"
+#include "record/process.h"
+#include "record/startup.h"
+
+namespace cuwhy {
+
+bool Reservation::take(Ledger& ledger, uint64_t bytes) {
+  if (!ledger.reserve(bytes)) return false;
+  ledger_ = &ledger;
+  bytes_ += bytes;
+  return true;
+}
+
+void Reservation::charge(Ledger& ledger, uint64_t bytes) {
+  const uint64_t covered = &ledger == ledger_ ? std::min(bytes, bytes_) : 0;
+  bytes_ -= covered;
+  if (bytes != covered) ledger.add(bytes - covered);
+}
+
+void Reservation::cancel() {
+  if (bytes_ != 0) ledger_->release(std::exchange(bytes_, 0));
+}
+
+Budget* Budget::current() {
+  const Startup& variables = startup();
+  return variables.cap[0] != '\0' || variables.capGroup[0] != '\0' ? &processState<Budget>()
+                                                                   : nullptr;
+}
+
+// A launcher has checked all this. Without one there is nobody to refuse the job, so it is told.
+Budget::Budget() : group_(startup().capGroup.data()), name_(startup().capBudget.data()) {
+  const char* variableName = kCapModeVariable;
+  try {
+    onlyWarns_ = isWarnMode(startup().capMode.data());
+    variableName = kCapVariable;
+    if (startup().cap[0] != '\0') setting_ = parseCap(startup().cap.data());
+  } catch (const std::invalid_argument& error) {
+    warn(std::string(variableName) + ": " + error.what() + "; running without a cap");
+    group_.clear();
+  }
+  if (!group_.empty()) name_ = groupBudget(group_);
+  if (name_.empty()) name_ = jobBudget(nameOfJob());
+}
+
+Ledger* Budget::ledgerOf(const GpuIdentity& gpu, int ordinal) {
+  const std::string key = gpu.uuid.substr(gpu.uuid.find('-') + 1);
+  const std::scoped_lock lock(joining_);
+  if (const auto found = ledgers_.find(key); found != ledgers_.end()) return found->second;
+
+  std::optional<uint64_t> wanted;
+  if (const auto size = setting_.find(gpu.uuid, ordinal)) {
+    if (size->bytes == 0 && gpu.totalBytes == format::kUnknown) {
+      warn("the driver does not tell the GPU's size, so a percentage cannot cap it");
+      return ledgers_[key] = nullptr;
+    }
+    wanted = std::min(size->on(gpu.totalBytes), gpu.totalBytes);
+    if (size->bytes > gpu.totalBytes && startup().launcherPid[0] == '\0') {
+      warn("the cap of " + formatSize(size->bytes) + " is larger than the GPU, which has " +
+           formatSize(gpu.totalBytes));
+    }
+  } else if (group_.empty()) {
+    // It may be asked about again with its number.
+    return nullptr;
+  }
+
+  Ledger* ledger = Ledger::join(name_, gpu.uuid, wanted);
+  if (wanted && ledger->cap() != *wanted) {
+    warn("this GPU's budget is in use with a cap of " + formatSize(ledger->cap()) +
+         ", which applies instead of " + formatSize(*wanted));
+  }
+  return ledgers_[key] = ledger->cap() != 0 ? ledger : nullptr;
+}
+
+bool Budget::introduce(int device, const GpuIdentity& gpu) {
+  Device& known = devices_[Blocks::indexOf(device)];
+  known.ledger = ledgerOf(gpu, device);
+  return !known.isKnown.exchange(true);
+}
+
+bool Budget::isFirstCrossing(int device) {
+  Device& known = devices_[Blocks::indexOf(device)];
+  Ledger* ledger = known.ledger;
+  return ledger != nullptr && !known.wasCrossed && ledger->sum() > ledger->cap() &&
+         ledger->sumOfTheLiving() > ledger->cap() && !known.wasCrossed.exchange(true);
+}
+
+void Budget::begin(format::BlockBegin block, Reservation& reservation) {
+  Ledger* ledger = ledgerOf(block.device);
+  if (ledger == nullptr) return;
+  const std::scoped_lock lock(mutex_);
+  block.header.time = ++ticks_;
+  // A pool that has changed its size replaces itself, and only the difference may show.
+  uint64_t added = block.bytes;
+  blocks_.apply({block.header, format::bytesOf(block)}, [&](const Blocks::Entry& replaced) {
+    Ledger* other = ledgerOf(replaced.block.device);
+    const bool isResized = other == ledger && block.space == format::Space::Pool;
+    const uint64_t kept = isResized ? std::min(added, replaced.block.bytes) : 0;
+    added -= kept;
+    other->release(replaced.block.bytes - kept);
+  });
+  reservation.charge(*ledger, added);
+}
+
+template <class Record>
+void Budget::applyEnd(const Record& end) {
+  const std::scoped_lock lock(mutex_);
+  blocks_.apply({end.header, format::bytesOf(end)}, [&](const Blocks::Entry& ended) {
+    ledgerOf(ended.block.device)->release(ended.block.bytes);
+  });
+}
+
+void Budget::end(const format::BlockEnd& end) { applyEnd(end); }
+void Budget::end(const format::ContextEnd& end) { applyEnd(end); }
+
+uint64_t Budget::chargedBytes(int device) {
+  const std::scoped_lock lock(mutex_);
+  return blocks_.usage(device).deviceBytes + blocks_.usage(device).contextBytes;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,93 @@
+// This process's side of the cap: which ledger each GPU has, and which of its blocks are charged.
+// It does not depend on the log, so the cap holds when recording has turned off.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "cap/ledger.h"
+#include "common/cap_setting.h"
+#include "format/live_blocks.h"
+
+namespace cuwhy {
+
+struct GpuIdentity {
+  std::string uuid;  // or whatever else tells it from the others
+  uint64_t totalBytes = format::kUnknown;
+};
+
+// Room that a call has taken before it reaches the driver. What no block takes over goes back.
+class Reservation {
+ public:
+  Reservation() = default;
+  Reservation(const Reservation&) = delete;
+  Reservation& operator=(const Reservation&) = delete;
+  ~Reservation() { cancel(); }
+
+  // Adds to it.
+  bool take(Ledger& ledger, uint64_t bytes);
+  void charge(Ledger& ledger, uint64_t bytes);
+  void cancel();
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  Ledger* ledger_ = nullptr;
+  uint64_t bytes_ = 0;
+};
+
+class Budget {
+ public:
+  // Null if no cap is set.
+  static Budget* current();
+  Budget();
+
+  bool onlyWarns() const { return onlyWarns_; }
+  const std::string& group() const { return group_; }
+
+  // These are null for a GPU without a cap. `ordinal` is negative where it is not known.
+  Ledger* ledgerOf(const GpuIdentity& gpu, int ordinal);
+  Ledger* ledgerOf(int device) const { return devices_[Blocks::indexOf(device)].ledger; }
+
+  bool knows(int device) const { return devices_[Blocks::indexOf(device)].isKnown; }
+  // True for the one caller that was first.
+  bool introduce(int device, const GpuIdentity& gpu);
+  // True once for each GPU.
+  bool isFirstCrossing(int device);
+
+  // An end applies only to the blocks that began by this tick, as it does in the log.
+  uint64_t tick() const { return ticks_.load(std::memory_order_acquire); }
+  void begin(format::BlockBegin block, Reservation& reservation);
+  void end(const format::BlockEnd& end);
+  void end(const format::ContextEnd& end);
+  uint64_t chargedBytes(int device);
+
+ private:
+  using Blocks = format::LiveBlocks<bool>;
+  struct Device {
+    std::atomic<Ledger*> ledger = nullptr;
+    std::atomic<bool> isKnown = false;
+    std::atomic<bool> wasCrossed = false;
+  };
+
+  template <class Record>
+  void applyEnd(const Record& end);
+
+  CapSetting setting_;
+  std::string group_;
+  std::string name_;
+  bool onlyWarns_ = false;
+
+  std::mutex joining_;
+  std::map<std::string, Ledger*> ledgers_;
+  std::array<Device, format::kMaxDevices> devices_;
+
+  std::mutex mutex_;
+  std::atomic<uint64_t> ticks_ = 0;
+  Blocks blocks_;
+};
+
+}  // namespace cuwhy

@@ -1,0 +1,119 @@
+import getpass
+import subprocess
+
+import pytest
+from support import BUILT_JOBS, CUWHY, MiB, assert_adds_up, text_of, verdict_of
+
+DESKTOP = ["--sim-neighbour=Xorg=1100M", "--sim-neighbour=firefox=609M"]
+ASK = "cuda = start(); cuda.get('cuMemAlloc_v2', 10 * MiB); cuda.get('cuMemAlloc_v2', 1024 * MiB)"
+
+
+def on_desktop(cuwhy, *options, odd=None):
+    env = {"LD_PRELOAD": str(BUILT_JOBS / "libodd_nvml.so"), "ODD_NVML": odd} if odd else {}
+    result = cuwhy.job(ASK, *DESKTOP, *options, gpu="1997M", env=env)
+    assert result.returncode == 1
+    report = cuwhy.explain()
+    assert verdict_of(report) == ("other-processes", "likely")
+    assert_adds_up(report)
+    return report, result.stderr
+
+
+def test_a_desktop_is_named(cuwhy):
+    report, printed = on_desktop(cuwhy)
+    assert [(n["name"], n["bytes"], n["graphics"]) for n in report["neighbours"]] == [
+        ("Xorg", 1100 * MiB, True),
+        ("firefox", 609 * MiB, False),
+    ]
+    memory = report["memory"]
+    assert (memory["other_processes"], memory["context"], memory["unexplained"]) == (
+        1709 * MiB,
+        124 * MiB,
+        0,
+    )
+    assert "other processes hold 1.67 GiB of its 1.95 GiB: Xorg, firefox" in printed
+    assert "can total 164 MiB now" in text_of(report)
+    assert (
+        cuwhy.job("start().get('cuMemAlloc_v2', 164 * MiB)", *DESKTOP, gpu="1997M").returncode == 0
+    )
+
+
+def test_a_real_process_has_a_name_and_a_user(cuwhy):
+    with subprocess.Popen(["sleep", "60"]) as sleeper:
+        env = {"LD_PRELOAD": str(BUILT_JOBS / "libodd_nvml.so"), "ODD_NVML": f"real:{sleeper.pid}"}
+        cuwhy.job(ASK, "--sim-neighbour=x=1700M", gpu="1997M", env=env)
+        sleeper.kill()
+    (neighbour,) = cuwhy.explain()["neighbours"]
+    assert (neighbour["pid"], neighbour["name"], neighbour["user"]) == (
+        sleeper.pid,
+        "sleep",
+        getpass.getuser(),
+    )
+
+
+@pytest.mark.parametrize(
+    ("odd", "names"),
+    [
+        ("container", ["Xorg", "firefox"]),
+        ("wsl", ["Xorg", "firefox"]),
+        ("hidden", ["Xorg"]),
+        ("unlisted", ["Xorg"]),
+    ],
+)
+def test_the_job_is_never_its_own_neighbour(cuwhy, odd, names):
+    report, _ = on_desktop(cuwhy, odd=odd)
+    assert [neighbour["name"] for neighbour in report["neighbours"]] == names
+    assert (report["memory"]["other_processes"], report["memory"]["context"]) == (
+        1709 * MiB,
+        124 * MiB,
+    )
+    assert ("job's own figures" in text_of(report)) == (odd in ("wsl", "unlisted"))
+
+
+@pytest.mark.parametrize(
+    ("options", "odd"), [(["--sim-fault=nvmlInit=9"], None), ([], "hang"), ([], "crash")]
+)
+def test_a_failing_nvml_costs_only_the_names(cuwhy, options, odd):
+    report, _ = on_desktop(cuwhy, *options, odd=odd)
+    assert (report["neighbours"], report["coverage"]["nvml"]) == ([], False)
+    assert "names are not known" in text_of(report)
+
+
+def test_nvml_stays_out_of_the_job(cuwhy):
+    job = "start(); print('nvidia-ml' in open('/proc/self/maps').read())"
+    assert cuwhy.job(job, "--cap=500M").stdout == "False\n"
+    assert cuwhy.explain()["coverage"]["nvml"]
+
+
+def test_a_neighbour_that_comes_later_and_takes_what_the_job_had(cuwhy):
+    shared = ["--cap=100%", "--cap-mode=warn", f"--cap-group={cuwhy.folder}"]
+    late = cuwhy.script("start().get('cuMemAlloc_v2', 100 * MiB); input(1)", "late.py")
+    job = cuwhy.script("""
+        cuda = start()
+        cuda.call('cuMemFree_v2', cuda.get('cuMemAlloc_v2', 900 * MiB))
+        input(1)
+        cuda.get('cuMemAlloc_v2', 900 * MiB)
+    """)
+    run = [CUWHY, "run", "--simulate=1G", *shared]
+    with cuwhy.start(*run, *job, stdin=subprocess.PIPE) as first:
+        first.stdout.read(1)
+        with cuwhy.start(*run, "--out=late", *late, stdin=subprocess.PIPE) as second:
+            second.stdout.read(1)
+            first.communicate("\n")
+            second.communicate("\n")
+    report = cuwhy.explain()
+    assert verdict_of(report) == ("other-processes", "proven")
+    assert [(n["bytes_at_start"], n["bytes"]) for n in report["neighbours"]] == [(0, 164 * MiB)]
+
+
+def test_a_context_that_the_gpu_has_no_room_for(cuwhy):
+    cuwhy.job("start()", "--sim-neighbour=trainer=1000M")
+    report = cuwhy.explain()
+    assert (report["verdict"]["cause"], report["memory"]["free"]) == ("other-processes", 24 * MiB)
+
+
+def test_a_small_neighbour_is_not_blamed(cuwhy):
+    cuwhy.job(
+        "cuda = start(); [cuda.get('cuMemAlloc_v2', 10 * MiB) for _ in range(200)]",
+        "--sim-neighbour=Xorg=80M",
+    )
+    assert cuwhy.explain()["verdict"]["cause"] == "gpu-too-small"
