@@ -160,6 +160,7 @@ Simulation planSimulation(const SimulationOptions& options) {
        {sim::kFaultsVariable, faultList(options.faults)},
        {sim::kVersionsVariable, versionList(options.versions)},
        {sim::kRealVariable, real},
+       {sim::kStrictVariable, options.isStrict ? "1" : "0"},
        {sim::kHostVariable, std::to_string(std::hash<std::string>{}(hostName()) & 0xffffffff)},
        // Nonsense must not reach an experiment tracker's server either.
        {"WANDB_MODE", "disabled"},

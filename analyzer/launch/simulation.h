@@ -16,6 +16,7 @@ struct SimulationOptions {
   std::vector<std::string> faults;
   std::vector<std::string> versions;
   std::vector<std::string> realLibraries;
+  bool isStrict = false;
 };
 
 struct Simulation {

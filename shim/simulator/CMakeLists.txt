@@ -112,3 +112,16 @@ file(GLOB nccl_sources CONFIGURE_DEPENDS nccl/*.cpp)
 stand_in(sim_nccl FILE libnccl.so.2 SONAME libnccl.so.2 EXPORTS "nccl*" SOURCES ${nccl_sources} nccl.s)
 target_include_directories(sim_nccl SYSTEM PRIVATE "${CUWHY_CACHE}/nccl/include")
 target_link_libraries(sim_nccl PRIVATE sim_client13 cuda13_headers)
+
+read_headers(stubs "${generated}/cufft.s" HEADERS cufft/include/cufft.h cufft/include/cufftXt.h
+             OPTIONS --prefix "cufft[A-Z]" --kernel-only "cufft(Xt)?Exec([RCDZ]2[RCDZ])?")
+add_library(sim_cufft_code OBJECT cufft/cufft.cpp cufft.s)
+target_include_directories(sim_cufft_code SYSTEM PRIVATE "${CUWHY_CACHE}/cufft/include")
+target_link_libraries(sim_cufft_code PRIVATE cuda13_headers)
+# Its major is one behind CUDA's.
+foreach(major 10 11 12)
+  math(EXPR cuda "${major} + 1")
+  stand_in(sim_cufft${major} FILE libcufft.so.${major} SONAME libcufft.so.${major} VERSIONED
+           EXPORTS "cufft*" SOURCES $<TARGET_OBJECTS:sim_cufft_code>)
+  target_link_libraries(sim_cufft${major} PRIVATE sim_client${cuda})
+endforeach()

@@ -22,12 +22,13 @@ struct StandIn {
   bool hasMajors;
 };
 
-constexpr std::array<StandIn, 7> kStandIns{{{"cuda", "1", false},
+constexpr std::array<StandIn, 8> kStandIns{{{"cuda", "1", false},
                                             {"nvidia-ml", "1", false},
                                             {"cudart", "13", true},
                                             {"cublas", "13", true},
                                             {"cublasLt", "13", true},
                                             {"cudnn", "9", true},
+                                            {"cufft", "12", true},
                                             {"nccl", "2", false}}};
 
 std::array<char, PATH_MAX> folder;

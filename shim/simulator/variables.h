@@ -12,6 +12,7 @@ constexpr const char* kNeighboursVariable = "CUWHY_SIM_NEIGHBOURS";  // gpu byte
 constexpr const char* kFaultsVariable = "CUWHY_SIM_FAULTS";      // call status nth (0: every one)
 constexpr const char* kVersionsVariable = "CUWHY_SIM_VERSIONS";  // library major minor patch
 constexpr const char* kNotesVariable = "CUWHY_SIM_NOTES";        // where missing calls are listed
+constexpr const char* kStrictVariable = "CUWHY_SIM_STRICT";
 
 constexpr const char* kMissingNote = "missing";
 constexpr int kMaxGpus = 16;

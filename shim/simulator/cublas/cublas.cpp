@@ -1,4 +1,5 @@
 // Handles, and GEMMs with the argument checks that NVIDIA documents.
+#include <cublasLt.h>
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -34,7 +35,49 @@ struct Gemm {
   const void *beta, *c;
   int64_t ldc;
   int64_t batchCount = 1;
+  size_t inputBytes = 0;  // of an element; 0 where the operands are not plain matrices
+  size_t outputBytes = 0;
 };
+
+bool isWithinOneBlock(const void* matrix, int64_t rows, int64_t columns, int64_t ld,
+                      size_t elementBytes) {
+  const auto address = reinterpret_cast<CUdeviceptr>(matrix);
+  std::array attributes{CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  CUdeviceptr start = 0;
+  size_t bytes = 0;
+  int owner = 0;
+  CUdevice device = 0;
+  std::array<void*, 3> answers{&start, &bytes, &owner};
+  DRIVER(cuPointerGetAttributes, 7000)(3, attributes.data(), answers.data(), address);
+  DRIVER(cuCtxGetDevice, 2000)(&device);
+  return owner == device &&
+         address + static_cast<size_t>((columns - 1) * ld + rows) * elementBytes <= start + bytes;
+}
+
+bool staysInBounds(const Gemm& gemm) {
+  const bool isPlainA = gemm.transa == CUBLAS_OP_N;
+  const bool isPlainB = gemm.transb == CUBLAS_OP_N;
+  return gemm.inputBytes == 0 || gemm.k == 0 ||
+         (isWithinOneBlock(gemm.a, isPlainA ? gemm.m : gemm.k, isPlainA ? gemm.k : gemm.m, gemm.lda,
+                           gemm.inputBytes) &&
+          isWithinOneBlock(gemm.b, isPlainB ? gemm.k : gemm.n, isPlainB ? gemm.n : gemm.k, gemm.ldb,
+                           gemm.inputBytes) &&
+          isWithinOneBlock(gemm.c, gemm.m, gemm.n, gemm.ldc, gemm.outputBytes));
+}
+
+// As public reports show real installations failing.
+cublasStatus_t checkInstallation() {
+  const Version own = cublasVersion("cublas");
+  if (packedVersion(own) != cublasLtGetVersion()) return CUBLAS_STATUS_INVALID_VALUE;
+  const bool predatesGpu =
+      machine().major >= 10 && std::pair(own.major, own.minor) < std::pair(12, 8);
+  return predatesGpu ? CUBLAS_STATUS_EXECUTION_FAILED : CUBLAS_STATUS_SUCCESS;
+}
+
+size_t elementBytes(cudaDataType type) {
+  return type == CUDA_R_16F || type == CUDA_R_16BF ? 2 : type == CUDA_R_32F ? 4 : 0;
+}
 
 bool isZero(const void* scalar, size_t bytes) {
   const auto* first = static_cast<const char*>(scalar);
@@ -59,11 +102,16 @@ cublasStatus_t check(cublasHandle_t handle, const Gemm& gemm, size_t scalarBytes
 cublasStatus_t multiply(cublasHandle_t handle, const Gemm& gemm, size_t scalarBytes) {
   RETURN_IF_FAILED(check(handle, gemm, scalarBytes));
   const bool isEmpty = gemm.m == 0 || gemm.n == 0 || gemm.batchCount == 0;
-  return isEmpty ? CUBLAS_STATUS_SUCCESS : launch("simulated_gemm", handle->stream);
+  if (isEmpty) return CUBLAS_STATUS_SUCCESS;
+  if (machine().isStrict) RETURN_IF_FAILED(checkInstallation());
+  return launch(machine().isStrict && !staysInBounds(gemm) ? kStrayGemm : "simulated_gemm",
+                handle->stream);
 }
 
 cublasStatus_t multiplyMixed(cublasHandle_t handle, const Gemm& gemm, int compute, cudaDataType a,
                              cudaDataType b, cudaDataType c) {
+  if (machine().isStrict && a == CUDA_R_16BF && machine().major < 8)
+    return CUBLAS_STATUS_NOT_SUPPORTED;
   const bool hasHalfScalars = compute == CUDA_R_16F || compute == CUBLAS_COMPUTE_16F ||
                               compute == CUBLAS_COMPUTE_16F_PEDANTIC;
   const size_t scalarBytes = hasHalfScalars ? 2 : c == CUDA_R_64F || c == CUDA_C_64F ? 8 : 4;
@@ -160,7 +208,7 @@ cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace, siz
   cublasStatus_t name(SHAPE(Size, T), const T* a, Size lda, const T* b, Size ldb, const T* beta, \
                       T* c, Size ldc) {                                                          \
     BEGIN;                                                                                       \
-    return multiply(handle, {OPERANDS}, sizeof(T));                                              \
+    return multiply(handle, {OPERANDS, 1, sizeof(T), sizeof(T)}, sizeof(T));                     \
   }
 #define BATCHED(name, Size, T)                                                                    \
   cublasStatus_t name(SHAPE(Size, T), const T* const a[], Size lda, const T* const b[], Size ldb, \
@@ -196,11 +244,12 @@ BOTH_WIDTHS(PLAIN, cublasZgemm3m, cuDoubleComplex)
     BEGIN;                                                                             \
     return multiplyMixed(handle, {OPERANDS}, CUBLAS_COMPUTE_32F, aType, bType, cType); \
   }
-#define MIXED(name, Size, T)                                                                    \
-  cublasStatus_t name(MIXED_OPERANDS(Size, T, const void*, void*), cublasComputeType_t compute, \
-                      cublasGemmAlgo_t) {                                                       \
-    BEGIN;                                                                                      \
-    return multiplyMixed(handle, {OPERANDS}, compute, aType, bType, cType);                     \
+#define MIXED(name, Size, T)                                                                       \
+  cublasStatus_t name(MIXED_OPERANDS(Size, T, const void*, void*), cublasComputeType_t compute,    \
+                      cublasGemmAlgo_t) {                                                          \
+    BEGIN;                                                                                         \
+    return multiplyMixed(handle, {OPERANDS, 1, elementBytes(aType), elementBytes(cType)}, compute, \
+                         aType, bType, cType);                                                     \
   }
 #define MIXED_BATCHED(name, Size, T)                                                              \
   cublasStatus_t name(MIXED_OPERANDS(Size, T, const void* const*, void* const*), Size batchCount, \

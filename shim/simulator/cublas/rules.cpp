@@ -1,10 +1,30 @@
 #include "simulator/cublas/rules.h"
+#include <dlfcn.h>
+#include <algorithm>
+#include <climits>
+#include <cstdlib>
+#include <cstring>
 
 namespace cuwhy::sim {
 
 Version cublasVersion(const char* library) {
   constexpr std::array<Version, 3> kBuiltIn{{{11, 11, 3}, {12, 9, 1}, {13, 1, 0}}};
-  return versionOf(library, kBuiltIn[CUWHY_CUDA_MAJOR - 11]);
+  Version version = kBuiltIn[CUWHY_CUDA_MAJOR - 11];
+  // A copy that is named as NVIDIA names its files, libcublas.so.12.4.5, is that version.
+  Dl_info own{};
+  std::array<char, PATH_MAX> path{};
+  if (dladdr(reinterpret_cast<void*>(&cublasVersion), &own) != 0 &&
+      realpath(own.dli_fname, path.data()) != nullptr) {
+    const char* numbers = std::strstr(std::strrchr(path.data(), '/'), ".so.");
+    if (Version named;
+        numbers != nullptr && std::count(numbers, numbers + std::strlen(numbers), '.') >= 4) {
+      char* rest = const_cast<char*>(numbers + 3);
+      for (int* part : {&named.major, &named.minor, &named.patch})
+        *part = static_cast<int>(std::strtol(rest + 1, &rest, 10));
+      version = named;
+    }
+  }
+  return versionOf(library, version);
 }
 
 size_t packedVersion(const Version& version) {

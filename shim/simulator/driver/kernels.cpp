@@ -1,7 +1,9 @@
-// Modules and launches. Any image loads and has every name; a kernel does nothing.
+// Modules and launches. Any image loads and has every name; a kernel does nothing,
+// unless its PTX begins with a trap.
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "simulator/driver/state.h"
 
@@ -9,11 +11,13 @@ using namespace cuwhy::sim;
 
 struct CUfunc_st {
   std::string name;
+  CUresult fault = CUDA_SUCCESS;
 };
 
 struct CUmod_st {
   std::map<std::string, CUfunc_st> functions;
   std::map<std::string, CUdeviceptr> globals;
+  bool traps = false;
 };
 
 namespace {
@@ -23,6 +27,9 @@ constexpr unsigned kMostThreads = 1024;
 CUresult load(CUmodule* module, const void* image) {
   if (module == nullptr || image == nullptr) return CUDA_ERROR_INVALID_VALUE;
   *module = new CUmod_st;
+  const auto* text = static_cast<const char*>(image);
+  (*module)->traps =
+      std::strncmp(text, ".version", 8) == 0 && std::strstr(text, "{ trap;") != nullptr;
   return CUDA_SUCCESS;
 }
 
@@ -35,6 +42,7 @@ CUresult launch(CUfunction function, const CUlaunchConfig& shape) {
     return refuse(CUDA_ERROR_INVALID_VALUE,
                   "the grid or block of " + function->name + " is not valid");
   }
+  if (!isCapturing(shape.hStream)) currentContext()->stickyError = function->fault;
   addToCapture(shape.hStream);
   return CUDA_SUCCESS;
 }
@@ -71,7 +79,11 @@ SAME_AS(cuLibraryUnload, cuModuleUnload);
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   ENTER(Init);
   if (module == nullptr || name == nullptr) return CUDA_ERROR_INVALID_VALUE;
-  return answer(function, &module->functions.try_emplace(name, CUfunc_st{name}).first->second);
+  const CUresult fault = module->traps                        ? CUDA_ERROR_LAUNCH_FAILED
+                         : std::strcmp(name, kStrayGemm) == 0 ? CUDA_ERROR_ILLEGAL_ADDRESS
+                                                              : CUDA_SUCCESS;
+  return answer(function,
+                &module->functions.try_emplace(name, CUfunc_st{name, fault}).first->second);
 }
 SAME_AS(cuLibraryGetKernel, cuModuleGetFunction);
 

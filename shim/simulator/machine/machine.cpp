@@ -60,6 +60,7 @@ Machine readMachine() {
     read.neighbours.push_back({words.smallNumber(), words.number(), words.rest()});
   }
   read.host = static_cast<uint32_t>(Words(variable(kHostVariable)).number());
+  read.isStrict = variable(kStrictVariable) == "1";
   return read;
 }
 

@@ -14,6 +14,9 @@ constexpr uint64_t roundUp(uint64_t bytes, uint64_t step) {
   return bytes > UINT64_MAX - step ? bytes : (bytes + step - 1) / step * step;
 }
 
+// A launch of this kernel succeeds, and leaves the context with an illegal-address error.
+constexpr const char* kStrayGemm = "simulated_gemm_out_of_bounds";
+
 struct Neighbour {
   int gpu = 0;
   uint64_t bytes = 0;
@@ -39,6 +42,7 @@ struct Machine {
   std::string notesPath;
   std::vector<Neighbour> neighbours;
   uint32_t host = 0;
+  bool isStrict = false;
 };
 
 const Machine& machine();
