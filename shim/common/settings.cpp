@@ -53,6 +53,10 @@ std::vector<std::string> allowListedVariables() {
                               "PYTORCH_ALLOC_CONF",
                               "PYTORCH_CUDA_ALLOC_CONF",
                               "PYTORCH_NO_CUDA_MEMORY_CACHING",
+                              "TI_DEVICE_MEMORY_GB",
+                              "TI_DEVICE_MEMORY_FRACTION",
+                              "XLA_PYTHON_CLIENT_PREALLOCATE",
+                              "TF_FORCE_GPU_ALLOW_GROWTH",
                               "WORLD_SIZE"};
   std::vector<std::string> found;
   const auto addAll = [&](const auto& names) {

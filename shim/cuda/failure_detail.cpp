@@ -49,34 +49,36 @@ void skipDriverLog(const void* anchor) {
   }
 }
 
-void readFreeMemory(const void* anchor, int device, format::FailureDetail& detail) {
+int readFreeMemory(const void* anchor, int device, format::FailureDetail& detail) {
+  CUresult status = CUDA_SUCCESS;
   processState<Questions>().forFreeMemory.spend([&] {
     size_t free = 0;
     size_t total = 0;
-    if (device == currentDevice(anchor) &&
-        DRIVER_CALL(anchor, cuMemGetInfo, _v2, 3020)(&free, &total) == CUDA_SUCCESS) {
-      detail.freeBytes = free;
-      detail.totalBytes = total;
-    }
+    if (device != currentDevice(anchor)) return;
+    status = DRIVER_CALL(anchor, cuMemGetInfo, _v2, 3020)(&free, &total);
+    if (status == CUDA_SUCCESS) detail = {free, total, detail.launches};
   });
-  askWatcher(format::Occasion::Refusal, identifyGpu(anchor, device).uuid);
+  return status;
 }
 
 }  // namespace
 
-std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory,
-                            const void* failedKernel) {
+FailureDescription describeFailure(Log& log, const void* anchor, int device, Ask ask,
+                                   const void* failedKernel) {
+  int contextStatus = 0;
   format::FailureDetail detail{.launches = std::atomic_ref(log.header().launches).load()};
   std::string texts = format::joinTexts({readDriverLog(anchor)});
   {
     const RelaxedCapture relaxed(anchor);
-    if (wantsFreeMemory) readFreeMemory(anchor, device, detail);
+    if (ask != Ask::Nothing) contextStatus = readFreeMemory(anchor, device, detail);
+    if (ask == Ask::FreeMemory)
+      askWatcher(format::Occasion::Refusal, identifyGpu(anchor, device).uuid);
     for (const auto& name : lastKernelNames(anchor, failedKernel)) {
       format::appendText(texts, name);
     }
   }
   skipDriverLog(anchor);
-  return std::string(format::bytesOf(detail)) + texts;
+  return {std::string(format::bytesOf(detail)) + texts, contextStatus};
 }
 
 }  // namespace cuwhy

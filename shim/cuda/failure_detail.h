@@ -7,8 +7,15 @@
 
 namespace cuwhy {
 
-// A format::FailureDetail and its texts. `anchor` picks the driver, and may be null.
-std::string describeFailure(Log& log, const void* anchor, int device, bool wantsFreeMemory,
-                            const void* failedKernel);
+enum class Ask : uint8_t { Nothing, ContextStatus, FreeMemory };
+
+struct FailureDescription {
+  std::string tail;  // a format::FailureDetail and its texts
+  int contextStatus = 0;
+};
+
+// `anchor` picks the driver, and may be null.
+FailureDescription describeFailure(Log& log, const void* anchor, int device, Ask ask,
+                                   const void* failedKernel);
 
 }  // namespace cuwhy

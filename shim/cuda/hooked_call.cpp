@@ -102,14 +102,21 @@ void HookedCall::finish() {
   if (!isRecorded_) return;
   std::string_view tail(reinterpret_cast<const char*>(values_.data()), count_ * sizeof(uint64_t));
   std::string withDetail;
+  auto note = static_cast<uint32_t>(
+      std::atomic_ref(log_->header().launches).load(std::memory_order_relaxed));
   if (!succeeded()) {
     ++cuwhyThread.failures;
     cuwhyThread.wasOutOfMemory = mayBeOutOfMemory(hook().api, status_);
     if (refusedBytes_ != 0) {
       recordPastCap<format::CapRefusal>(refusedBytes_, budget_->chargedBytes(device()));
     }
-    withDetail = std::string(tail) + describeFailure(*log_, real(), device(),
-                                                     cuwhyThread.wasOutOfMemory, failedKernel_);
+    const bool isCublas = hook().api == Api::Cublas || hook().api == Api::CublasLt;
+    const Ask ask = cuwhyThread.wasOutOfMemory ? Ask::FreeMemory
+                    : isCublas                 ? Ask::ContextStatus
+                                               : Ask::Nothing;
+    const FailureDescription failure = describeFailure(*log_, real(), device(), ask, failedKernel_);
+    withDetail = std::string(tail) + failure.tail;
+    note = static_cast<uint32_t>(failure.contextStatus);
     tail = withDetail;
     measurePools(*this);
     recordModules(*log_);
@@ -123,7 +130,8 @@ void HookedCall::finish() {
                             .status = status_,
                             .device = static_cast<int16_t>(device()),
                             .depth = static_cast<uint8_t>(outerCalls),
-                            .argumentCount = static_cast<uint8_t>(count_)},
+                            .argumentCount = static_cast<uint8_t>(count_),
+                            .note = note},
                tail);
   if (!succeeded()) log_->copyHomeSoon();
 }

@@ -5,6 +5,7 @@
 #include "cuda/allocations.h"
 #include "cuda/cap_queries.h"
 #include "cuda/contexts.h"
+#include "cuda/device_reads.h"
 #include "cuda/gemm.h"
 #include "cuda/handler.h"
 #include "cuda/inventory.h"

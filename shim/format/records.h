@@ -42,6 +42,7 @@ enum class RecordType : uint16_t {
   Name = 69,
   BackwardError = 70,
   CapRefusal = 71,
+  DeviceRead = 72,
 };
 
 constexpr bool isDefinition(RecordType type) {
@@ -60,7 +61,7 @@ struct Process {
   RecordHeader header{RecordType::Process};
 };
 
-// A loaded ELF object. Tail: path, soname, build id in hex.
+// A loaded ELF object. Tail: path, soname, build id in hex, and the path by which it was opened.
 struct Module {
   RecordHeader header{RecordType::Module};
   uint64_t bias = 0;
@@ -153,8 +154,13 @@ struct Origin {
   uint32_t pythonStack = 0;
   uint32_t forwardStack = 0;  // in a backward pass: the Python stack that made the node
   uint16_t node = 0;
-  uint16_t isWithoutGrad = 0;
+  uint16_t flags = 0;
 
+  static constexpr uint16_t kWithoutGrad = 1;
+  static constexpr uint16_t kBuildsGraph =
+      2;  // an autograd node was made since the thread's last tensor
+  bool isWithoutGrad() const { return (flags & kWithoutGrad) != 0; }
+  bool buildsGraph() const { return (flags & kBuildsGraph) != 0; }
   auto operator<=>(const Origin&) const = default;
 };
 
@@ -168,7 +174,9 @@ struct Call {
   int16_t device = kNoDevice;
   uint8_t depth = 0;  // how many hooked calls it was made inside
   uint8_t argumentCount = 0;
-  uint32_t unused = 0;
+  // On success, how many kernels the process has launched. On failure, the status with which the
+  // driver answered a question about the context, if it was asked: a sticky error shows there.
+  uint32_t note = 0;
 };
 
 // Followed by texts: the driver's own log, then the last kernels launched, newest first.
@@ -244,10 +252,16 @@ struct Outline {
   uint32_t unused = 0;
 };
 
-enum class NameKind : uint8_t { Module, Parameter, Gradient, Optimizer, Buffer };
+enum class NameKind : uint8_t { Module, Parameter, Gradient, Optimizer, Buffer, Model, Framework };
+
+constexpr bool namesTensor(NameKind kind) {
+  return kind > NameKind::Module && kind <= NameKind::Buffer;
+}
 
 // What the interpreter called something, when it was asked after a failure. Tail: the name; then a
 // module's class, or a tensor's owner where there are several models or optimizers.
+// After a Model's name: train or eval, its parameters' bytes, those that an optimizer updates, that
+// optimizer's class and its options that are on. After a Framework's: its version.
 struct Name {
   RecordHeader header{RecordType::Name};
   uint64_t address = 0;  // of the module, or within the tensor's block
@@ -258,6 +272,12 @@ struct Name {
 // An exception left an autograd node.
 struct BackwardError {
   RecordHeader header{RecordType::BackwardError};
+  Origin origin;
+};
+
+// Python code copied values from the GPU.
+struct DeviceRead {
+  RecordHeader header{RecordType::DeviceRead};
   Origin origin;
 };
 

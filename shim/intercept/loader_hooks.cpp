@@ -3,9 +3,11 @@
 // The job's dlerror() must say what it would have said: each lookup reaches the real dlsym last.
 #include <dlfcn.h>
 
+#include <cstring>
 #include <exception>
 
 #include "cuda/inventory.h"
+#include "intercept/deep_binding.h"
 #include "intercept/libc_function.h"
 #include "intercept/loaded_objects.h"
 #include "intercept/routes.h"
@@ -36,6 +38,11 @@ extern "C" Lookup cuwhyLookUp(void* handle, const char* name, const void* caller
   const Lookup passOn{nullptr, reinterpret_cast<void*>(realDlsym)};
   // Sanitizers look up the C library's functions before those can be called.
   if (name == nullptr) return passOn;
+  // Python asks this of every extension module, just after it has opened it.
+  if (name[0] == 'P' && handle != RTLD_DEFAULT && handle != RTLD_NEXT &&
+      std::strncmp(name, "PyInit_", 7) == 0) {
+    catchDeepBinding(handle);
+  }
   const bool isCuda = name[0] == 'c' && name[1] == 'u';
   if (!isCuda && (name[0] != 'n' || name[1] != 'v')) return passOn;
   const Hook* hook = findHook(name);

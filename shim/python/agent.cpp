@@ -39,7 +39,10 @@ Result callPython(void* function, Arguments... arguments) {
 }
 
 void record(int kind, uint64_t address, std::string_view texts) {
-  Log* log = Process::current().logIfOpen();
+  // PyTorch stops a forked child before its first call, so that has no log yet.
+  const bool wasKeptFromCuda =
+      kind == kException && texts.find("CUDA in forked") != std::string_view::npos;
+  Log* log = wasKeptFromCuda ? Process::current().log() : Process::current().logIfOpen();
   if (log == nullptr) return;
   if (kind == kExiting) {
     stopWalkingOtherThreads();

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         """Put into this module by the shim."""
 
 
-MODULE, PARAMETER, GRADIENT, OPTIMIZER, BUFFER = range(5)
+MODULE, PARAMETER, GRADIENT, OPTIMIZER, BUFFER, MODEL, FRAMEWORK = range(7)
 EXCEPTION, EXITING = 100, 101
 RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators and coroutines
 
@@ -71,6 +71,29 @@ class Namer:
         self.torch = torch
         self.tensor = getattr(torch._C, "TensorBase", None) or torch._C._TensorBase
         self.parameters: dict[int, str] = {}
+        self.optimizers = instances(torch.optim.Optimizer)
+        self.updaters: dict[int, tuple[str, str]] = {}
+        for optimizer in self.optimizers:
+            self.find_updated(optimizer)
+
+    def find_updated(self, optimizer: Any) -> None:
+        """Notes the optimizer's class, and the options that bear on its state, by parameter."""
+        members = self.torch.optim.Optimizer.__dict__["__dict__"].__get__(optimizer)
+        groups = dict.get(members, "param_groups")
+        for group in groups if type(groups) is list else ():
+            settings = dict(dict.items(group)) if issubclass(type(group), dict) else {}
+            plain = {
+                key: value for key, value in settings.items() if type(value) in (bool, int, float)
+            }
+            options = [
+                key for key in ("momentum", "amsgrad", "centered", "fused") if plain.get(key)
+            ]
+            if plain.get("foreach") is False:
+                options.append("single")
+            parameters = settings.get("params")
+            for parameter in parameters if type(parameters) is list else ():
+                if self.address(parameter) and self.tensor.requires_grad.__get__(parameter):
+                    self.updaters[id(parameter)] = (class_name(optimizer), " ".join(options))
 
     def address(self, tensor: Any) -> int:
         """0 for anything but a tensor with memory of its own on a GPU."""
@@ -126,6 +149,25 @@ class Namer:
                 path = ".".join(filter(None, (owner, path)))
                 tell(MODULE, id(module), path, class_name(module))
                 self.name_tensors(module, f"{path}." if path else "")
+            self.describe_model(tree, owner)
+
+    def describe_model(self, tree: list[tuple[str, Any]], owner: str) -> None:
+        root = tree[0][1]
+        found = (p for _, module in tree for _, p in self.members(module, "_parameters"))
+        sizes = {
+            id(p): self.tensor.numel(p) * self.tensor.element_size(p)
+            for p in found
+            if self.address(p)
+        }
+        updated = [key for key in sizes if key in self.updaters]
+        optimizer = self.updaters[updated[0]] if updated else ("", "")
+        for key in updated:
+            del self.updaters[key]
+        members = self.torch.nn.Module.__dict__["__dict__"].__get__(root)
+        mode = "eval" if dict.get(members, "training") is False else "train"
+        totals = sum(sizes.values()), sum(sizes[key] for key in updated)
+        if sizes:
+            tell(MODEL, id(root), owner or class_name(root), mode, *map(str, totals), *optimizer)
 
     def name_tensors(self, module: Any, prefix: str) -> None:
         for name, parameter in self.members(module, "_parameters"):
@@ -146,7 +188,7 @@ class Namer:
 
     def name_optimizers(self) -> None:
         base = self.torch.optim.Optimizer
-        optimizers = [each for each in instances(base) if attribute(each, base, "state")]
+        optimizers = [each for each in self.optimizers if attribute(each, base, "state")]
         owners = labels(optimizers) if len(optimizers) > 1 else map(class_name, optimizers)
         for optimizer, owner in zip(optimizers, owners):
             states = dict.items(attribute(optimizer, base, "state"))
@@ -163,6 +205,8 @@ def name_everything() -> None:
     torch: Any = sys.modules.get("torch")
     if "optim" not in getattr(torch, "__dict__", ()):
         return
+    version = getattr(sys.modules.get("torch.version"), "__dict__", {}).get("__version__")
+    tell(FRAMEWORK, 0, "torch", version if type(version) is str else "")
     # torch.compile would try to compile the frames below, because they hold tensors.
     compiler = getattr(getattr(torch._C, "_dynamo", None), "eval_frame", None)
     compile_frame = compiler.set_eval_frame(None) if compiler else None
@@ -266,3 +310,5 @@ def watch_worker() -> None:
 
 atexit.register(at_exit)
 watch_worker()
+if "multiprocessing.util" in sys.modules:
+    sys.modules["multiprocessing.util"].register_after_fork(watch_worker, lambda watch: watch())

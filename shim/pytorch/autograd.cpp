@@ -147,12 +147,17 @@ void addAutogradState(Log& log, format::Origin& origin) {
   } else if (origin.pythonStack != 0) {
     static constinit Helper<bool (*)()> isGradEnabled("_ZN3c108GradMode10is_enabledEv");
     const auto ask = isGradEnabled.near(nullptr);
-    origin.isWithoutGrad = ask != nullptr && !ask() ? 1 : 0;
+    if (ask != nullptr && !ask()) {
+      origin.flags = format::Origin::kWithoutGrad;
+    } else if (cuwhyThread.hasMadeNode) {
+      origin.flags = format::Origin::kBuildsGraph;
+    }
   }
 }
 
 TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incrementEv") {
   const uint64_t number = real_takeSequenceNumber()();
+  cuwhyThread.hasMadeNode = true;
   if (Log* log = Process::current().logIfOpen()) {
     ownWork([&] {
       ForwardLines& lines = linesOfThisThread(number);

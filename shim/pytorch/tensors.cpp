@@ -74,6 +74,7 @@ void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
                                 .kind = format::BlockKind::Tensor,
                                 .device = static_cast<int16_t>(device),
                                 .shape = shape});
+  cuwhyThread.hasMadeNode = false;
 }
 
 void recordRefusal(Log& log, uint64_t bytes, int device) {
@@ -90,7 +91,7 @@ void recordRefusal(Log& log, uint64_t bytes, int device) {
                           .device = static_cast<int16_t>(device),
                           .argumentCount = arguments.size()},
              std::string(format::bytesOf(arguments)) +
-                 describeFailure(log, nullptr, device, true, nullptr));
+                 describeFailure(log, nullptr, device, Ask::FreeMemory, nullptr).tail);
   askForNames();
 }
 

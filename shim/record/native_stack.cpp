@@ -70,8 +70,9 @@ void recordModules(Log& log) {
   for (const ObjectDescription& object : objects) {
     const uint64_t hash = Interner::hashOf(object.path + object.buildId);
     if (std::exchange(modules.hashByBegin[object.begin], hash) == hash) continue;
-    log.append(format::Module{.bias = object.bias, .begin = object.begin, .end = object.end},
-               format::joinTexts({realPath(object.path), object.soname, object.buildId}));
+    log.append(
+        format::Module{.bias = object.bias, .begin = object.begin, .end = object.end},
+        format::joinTexts({realPath(object.path), object.soname, object.buildId, object.path}));
   }
 }
 

@@ -22,7 +22,8 @@ struct ThreadState {
   uint32_t failures;    // recorded so far
   uint16_t depth;
   uint16_t inFlightSlot;
-  bool inOwnWork;  // hooks pass straight through while cuwhy itself is calling
+  bool hasMadeNode;  // since its last tensor
+  bool inOwnWork;    // hooks pass straight through while cuwhy itself is calling
 };
 
 extern "C" __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec")));
