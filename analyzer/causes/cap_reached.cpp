@@ -3,19 +3,9 @@
 
 #include "causes/advice.h"
 #include "causes/causes.h"
-#include "common/settings.h"
+#include "causes/training_budget.h"
 
 namespace cuwhy {
-
-Fix raiseTheCap(const Shortage& shortage) {
-  const std::string size = fmt::format("{}M", shortage.leastCap() / kMiB);
-  const std::string& group = shortage.facts.cap->group;
-  return {fmt::format("The least cap that gets past this point is {} (--cap {}){}; the rest of the "
-                      "job may need more.",
-                      formatSize(shortage.leastCap()), size,
-                      group.empty() ? "" : ", for every job in the group '" + group + "'"),
-          {{kCapVariable, size}}};
-}
 
 std::optional<Verdict> findCapReached(const Shortage& shortage) {
   if (!shortage.isCap) return std::nullopt;
@@ -36,6 +26,7 @@ std::optional<Verdict> findCapReached(const Shortage& shortage) {
                                " free.");
   }
   verdict.fixes.push_back(raiseTheCap(shortage));
+  if (auto fix = shrinkTheBatch(shortage)) verdict.fixes.push_back(std::move(*fix));
   return verdict;
 }
 

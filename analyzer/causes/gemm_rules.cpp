@@ -7,6 +7,8 @@
 #include <array>
 #include <bit>
 
+#include "facts/gemm_shape.h"
+
 namespace cuwhy {
 namespace {
 
@@ -197,13 +199,15 @@ class Checker {
 
 }  // namespace
 
-bool isCheckableGemm(const RecordedCall& call) {
-  return call.isCublas() && (call.find("lda") != nullptr || call.find("Adesc") != nullptr);
+std::vector<BrokenRule> findBrokenRules(const RecordedCall& call) {
+  if (!isPlainGemm(call)) return {};
+  return call.api == format::Api::CublasLt ? Checker(call).checkLt() : Checker(call).checkClassic();
 }
 
-std::vector<BrokenRule> findBrokenRules(const RecordedCall& call) {
-  if (!isCheckableGemm(call)) return {};
-  return call.api == format::Api::CublasLt ? Checker(call).checkLt() : Checker(call).checkClassic();
+std::string describeLegalGemm(const RecordedCall& call) {
+  return "The arguments are legal: " + describeGemm(call) +
+         ". Its operations, sizes, leading dimensions, null pointers, alignment and types break no "
+         "documented rule.";
 }
 
 std::string describeGemm(const RecordedCall& call) {

@@ -15,12 +15,12 @@ struct BrokenRule {
   std::string hint;  // how the mistake may have come about
 };
 
-// Whether the rules below know this call's arguments.
-bool isCheckableGemm(const RecordedCall& call);
-
 std::vector<BrokenRule> findBrokenRules(const RecordedCall& call);
 
 // "m=64 n=32 k=16 transa=N ..."
 std::string describeGemm(const RecordedCall& call);
+
+// A sentence with the arguments, and the rules that they were found to keep.
+std::string describeLegalGemm(const RecordedCall& call);
 
 }  // namespace cuwhy

@@ -14,7 +14,7 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
     return process.diedOfSignal && !process.callsInFlight.empty();
   };
   const Exception* exception = facts.exception();
-  if (facts.ending.state != Ending::State::Failed || facts.failure || facts.runtimeAndOlderDriver ||
+  if (facts.ending.state != Ending::State::Failed || facts.failure ||
       (exception != nullptr && blamesGpu(*exception)) ||
       std::ranges::any_of(facts.processes, diedInCuda)) {
     return std::nullopt;

@@ -1,8 +1,10 @@
 // The job would have fitted, but processes outside it hold a large share of the GPU.
 #include <fmt/core.h>
 
+#include "causes/advice.h"
 #include "causes/causes.h"
 #include "causes/phrases.h"
+#include "causes/training_budget.h"
 #include "common/size.h"
 
 namespace cuwhy {
@@ -27,7 +29,8 @@ std::string describeNeighbour(const Neighbour& neighbour) {
 std::optional<Verdict> findOtherProcesses(const Shortage& shortage) {
   const Facts& facts = shortage.facts;
   const Memory& memory = shortage.memory;
-  if (shortage.isCap || shortage.isFrameworks || shortage.needed() > shortage.total)
+  if (shortage.isCap || shortage.needed() > shortage.total ||
+      isTooLargeAtAnyBatch(budgetOf(shortage), shortage, shortage.total))
     return std::nullopt;
 
   // A small neighbour tips over any job that nearly fills the GPU. It is to blame only if it has
@@ -61,12 +64,18 @@ std::optional<Verdict> findOtherProcesses(const Shortage& shortage) {
 
   const uint64_t room =
       memory.jobBytes() + memory.free.value_or(excess(shortage.limit(), shortage.held()));
+  if (isPreallocation(shortage)) {
+    if (auto fix = resizePreallocation(shortage.failure.stack, room - memory.jobBytes()))
+      verdict.fixes.push_back(*fix);
+  }
   verdict.fixes.push_back(
       {fmt::format("Free at least {} by closing {}, or choose another GPU with "
                    "CUDA_VISIBLE_DEVICES. Beside them, "
                    "the job's allocations can total {} now.",
                    formatSize(std::max(excess(memory.jobBytes() + shortage.asked, room), kMiB)),
                    names.empty() ? "what else uses this GPU" : names, formatSize(room))});
+  if (auto fix = shrinkTheBatch(shortage); fix && !fix->values.empty())
+    verdict.fixes.push_back(*fix);
   return verdict;
 }
 

@@ -91,7 +91,7 @@ std::optional<Verdict> findRanksOnOneGpu(const Shortage& shortage) {
   // With each on its own GPU, this request must fit.
   const uint64_t gone = isIntruder ? shortage.memory.siblingProcesses.value_or(0) : bytes;
   const bool wouldFit = excess(shortage.needed(), gone) <= shortage.limit();
-  if (intruders.empty() || !wouldFit) return std::nullopt;
+  if (intruders.empty() || !wouldFit || shortage.isFrameworks) return std::nullopt;
 
   // A stray context tips over any rank that nearly fills its GPU, and that may need far more.
   const bool isLarge = isIntruder || bytes >= shortage.limit() / 10;

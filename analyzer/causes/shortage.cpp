@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "causes/setup_facts.h"
 #include "common/size.h"
 #include "facts/statuses.h"
 
@@ -33,6 +34,7 @@ void shareOutTheRest(Shortage& shortage) {
 }  // namespace
 
 uint64_t Shortage::limit() const {
+  if (isFrameworks) return held();
   return isCap ? excess(*memory.cap, failure.capRefusal->groupBytes) : excess(total, strangers);
 }
 
@@ -52,28 +54,37 @@ std::string Shortage::describe() const {
                        formatSize(requested));
   }
   const std::string free = memory.free ? ", with " + formatSize(*memory.free) + " free" : "";
-  if (!failure.requested) return "The job was refused a context" + free + ".";
+  if (!failure.requested) {
+    return fmt::format("The job held {} when {} found no room{}.", formatSize(memory.jobBytes()),
+                       failure.call.name, free);
+  }
   return fmt::format("The job held {} and asked for {} more{}.", formatSize(memory.jobBytes()),
                      formatSize(requested), free);
 }
 
 std::optional<Shortage> findShortage(const Facts& facts) {
-  const RecordedCall* refusal = facts.failure ? facts.failure->refusal() : nullptr;
-  if (refusal == nullptr || allocatesHostMemory(*refusal) || refusal->name.ends_with("Managed") ||
-      !facts.memory) {
+  if (!facts.failure || !facts.memory) return std::nullopt;
+  // cuBLAS may get its memory by a route that is not hooked, and says little about a refusal.
+  const bool isNearlyFull = facts.memory->free && facts.memory->free <= 128 * kMiB;
+  const bool isInCublas = isNearlyFull && failedWith(facts, {"CUBLAS_STATUS_ALLOC_FAILED",
+                                                             "CUBLAS_STATUS_NOT_INITIALIZED"});
+  const RecordedCall* refusal = facts.failure->refusal();
+  if (refusal == nullptr && isInCublas) refusal = &facts.failure->call;
+  if (refusal == nullptr || allocatesHostMemory(*refusal) || refusal->name.ends_with("Managed"))
     return std::nullopt;
-  }
   const Failure& failure = *facts.failure;
   const Memory& memory = *facts.memory;
   const bool isCapped = failure.capRefusal && memory.cap;
   if ((!memory.total && !isCapped) ||
-      (!failure.requested && !createsContext(*refusal) && !isCapped)) {
+      (!failure.requested && !createsContext(*refusal) && !isCapped && !isNearlyFull)) {
     return std::nullopt;
   }
 
   Shortage shortage{facts, failure, memory, memory.total.value_or(UINT64_MAX / 4)};
-  shortage.requested = failure.requested.value_or(isCapped ? failure.capRefusal->requestedBytes
-                                                           : facts.typicalContextBytes());
+  shortage.requested =
+      failure.requested.value_or(isCapped                   ? failure.capRefusal->requestedBytes
+                                 : createsContext(*refusal) ? facts.typicalContextBytes()
+                                                            : memory.free.value_or(0) + 2 * kMiB);
   // Nothing sensible is lost, and no sum below can overflow.
   shortage.requested = std::min(shortage.requested, UINT64_MAX / 4);
   shortage.asked =
@@ -83,7 +94,7 @@ std::optional<Shortage> findShortage(const Facts& facts) {
     shortage.asked =
         roundUp(shortage.asked, std::max<uint64_t>(requestedBytes(*refusal).value_or(1), 1));
   }
-  shortage.isFrameworks = refusal->api == format::Api::Framework;
+
   if (memory.total) shareOutTheRest(shortage);
 
   if (isCapped) {
@@ -100,7 +111,8 @@ std::optional<Shortage> findShortage(const Facts& facts) {
           : excess(std::min(plausibleOverhead(memory), shortage.total / 10), shortage.overhead);
   const uint64_t step = refusal->name.ends_with("Async") ? 32 * kMiB : 2 * kMiB;
   const bool hadRoom = shortage.needed() + shortage.strangers + assumed + step <= shortage.total;
-  return hadRoom ? std::nullopt : std::optional(shortage);
+  shortage.isFrameworks = hadRoom && refusal->api == format::Api::Framework;
+  return hadRoom && !shortage.isFrameworks ? std::nullopt : std::optional(shortage);
 }
 
 }  // namespace cuwhy

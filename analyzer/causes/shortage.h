@@ -2,6 +2,7 @@
 #pragma once
 
 #include "causes/verdict.h"
+#include "common/size.h"
 #include "facts/facts.h"
 
 namespace cuwhy {
@@ -17,7 +18,7 @@ struct Shortage {
   uint64_t overhead = 0;      // contexts, loaded kernels and the driver's own reserve
   uint64_t strangers = 0;     // other processes; without NVML, the least that they can hold
   bool isCap = false;         // the cap refused, and the GPU had room
-  bool isFrameworks = false;  // the framework refused without asking the driver
+  bool isFrameworks = false;  // the framework refused without asking the driver, which had room
 
   // The most that the job could have had, overhead included.
   uint64_t limit() const;
@@ -25,6 +26,10 @@ struct Shortage {
   uint64_t live() const { return held() - memory.cached.value_or(0) + requested; }
   uint64_t needed() const { return held() + asked; }
   uint64_t held() const { return memory.jobBytes() + overhead; }
+  // How much less would have had to be live.
+  uint64_t shortfall() const { return excess(live(), limit()); }
+  // No GPU is near the request, so its size is a corrupt one.
+  bool isAbsurd() const { return requested >= 4096 * kGiB; }
   // The cap under which this request would have passed, in whole MiB.
   uint64_t leastCap() const;
 

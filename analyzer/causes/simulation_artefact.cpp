@@ -1,7 +1,11 @@
-// A simulated job failed after it asked for a call or a library that the simulator lacks.
+// A simulated job failed after it asked for a call or a library that the simulator lacks, or on
+// values that were never computed.
+#include <algorithm>
 #include "causes/causes.h"
 #include "causes/phrases.h"
 #include "facts/exceptions.h"
+#include "read/frame_text.h"
+#include "read/ownership.h"
 
 namespace cuwhy {
 
@@ -11,8 +15,7 @@ namespace {
 std::optional<Verdict> findRealLibraryError(const Facts& facts) {
   const Exception* exception = facts.exception();
   if (!facts.isSimulated() || facts.failure || exception == nullptr) return std::nullopt;
-  for (const auto& [library, error] : {std::pair{"cuFFT", "CUFFT_"},
-                                       {"cuSOLVER", "CUSOLVER_STATUS"},
+  for (const auto& [library, error] : {std::pair{"cuSOLVER", "CUSOLVER_STATUS"},
                                        {"cuSPARSE", "cusparseCreate"},
                                        {"cuDNN 8", "CUDNN_STATUS_NOT_INITIALIZED"}}) {
     if (exception->message.find(error) == std::string::npos) continue;
@@ -25,13 +28,62 @@ std::optional<Verdict> findRealLibraryError(const Facts& facts) {
   return std::nullopt;
 }
 
+// It asks for the driver's private tables, and reports their absence as it likes.
+std::optional<Verdict> findStaticRuntime(const Facts& facts) {
+  if (!facts.isSimulated() || facts.failure || facts.peak ||
+      facts.ending.state != Ending::State::Failed ||
+      (facts.raised && !facts.exception()->mentions({"cuda", "gpu"}))) {
+    return std::nullopt;
+  }
+  for (const Library& library : facts.libraries) {
+    if (library.name != "embedded cudart" || isNvidiaLibrary({.path = library.path})) continue;
+    return Verdict{
+        "simulation-artefact",
+        Confidence::Likely,
+        "a CUDA runtime that is linked statically cannot start on the simulator",
+        {"It is in " + library.path + ", and the job then " + describeEnding(facts.ending) + "."},
+        {{"Build it with -cudart shared, or run the job on a real GPU."}}};
+  }
+  return std::nullopt;
+}
+
+std::optional<Verdict> findUncomputedValue(const Facts& facts) {
+  if (!facts.isSimulated()) return std::nullopt;
+  const Exception* exception = facts.exception();
+  const bool hasEmptyGrid = facts.failure && facts.failure->call.name.starts_with("cuLaunch") &&
+                            facts.failure->call.integer("gridDimX") == 0;
+  if (!hasEmptyGrid && (facts.failure || exception == nullptr || blamesGpu(*exception)))
+    return std::nullopt;
+  const Frame* read = leadingFrame(facts.lastDeviceRead);
+  const Frame* raise = exception != nullptr ? leadingFrame(exception->stack) : nullptr;
+  if (read == nullptr || raise == nullptr || read->file != raise->file ||
+      read->function != raise->function)
+    return std::nullopt;
+  // A check is on the line of the read or just after it, and raises one of these.
+  constexpr std::array kOfValues{"ValueError",      "RuntimeError",      "AssertionError",
+                                 "IndexError",      "ZeroDivisionError", "FloatingPointError",
+                                 "AcceleratorError"};
+  const int distance = raise->line - read->line;
+  if (distance < 0 || distance > 2 || std::ranges::count(kOfValues, exception->type) == 0)
+    return std::nullopt;
+  const bool isSure = distance == 0 || (distance == 1 && read->source.starts_with("if "));
+  Verdict verdict{"simulation-artefact",
+                  isSure ? Confidence::Likely : Confidence::Possible,
+                  "the job failed on values that the simulator never computed",
+                  {"It read from the GPU at " + describeLine(facts.lastDeviceRead, facts),
+                   "Then it raised " + exception->headline()},
+                  {{"Run the job on a real GPU, or skip that check for the simulation."}}};
+  if (!isSure) verdict.alternatives = {"not-cuda"};
+  return verdict;
+}
+
 }  // namespace
 
 std::optional<Verdict> findSimulationArtefact(const Facts& facts) {
   if (auto verdict = findRealLibraryError(facts)) return verdict;
-  if (facts.missingCalls.empty() || facts.ending.state != Ending::State::Failed) {
-    return std::nullopt;
-  }
+  if (facts.ending.state != Ending::State::Failed) return std::nullopt;
+  if (auto verdict = findUncomputedValue(facts)) return verdict;
+  if (facts.missingCalls.empty()) return findStaticRuntime(facts);
   // Any other recorded failure is the job's own, and would have happened on a GPU too.
   if (facts.failure && facts.failure->call.statusName().find("SUPPORTED") == std::string::npos &&
       facts.failure->call.statusName() != "cudaErrorNotSupported" &&

@@ -1,5 +1,6 @@
 // Something on the GPU failed and no cause fits. This says what is known, and what was ruled out.
 #include <fmt/core.h>
+#include <algorithm>
 
 #include "causes/causes.h"
 #include "causes/gemm_rules.h"
@@ -24,20 +25,8 @@ void addLibraries(const Facts& facts, std::initializer_list<std::string_view> na
 }
 
 void explainRefusal(const Facts& facts, const RecordedCall& refusal, Verdict& verdict) {
-  if (allocatesHostMemory(refusal)) {
-    verdict.evidence.emplace_back("That call takes the host's memory, not the GPU's.");
-    verdict.alternatives = {"pinned-host-memory"};
-    return;
-  }
   const Bytes requested = facts.failure->requested;
   const auto& memory = facts.memory;
-  if (memory && memory->total && requested > memory->total) {
-    verdict.evidence.push_back(
-        fmt::format("The request, {}, is far larger than the GPU; its size may be corrupt.",
-                    formatSize(*requested)));
-    verdict.alternatives = {"giant-allocation"};
-    return;
-  }
   if (memory && memory->total) {
     verdict.evidence.push_back(fmt::format("The job held only {} of the GPU's {}.",
                                            formatSize(memory->jobBytes()),
@@ -63,6 +52,29 @@ void explainRefusal(const Facts& facts, const RecordedCall& refusal, Verdict& ve
   verdict.fixes.push_back({"Run nvidia-smi to see who else is on this GPU."});
 }
 
+void explainGemm(const Facts& facts, Verdict& verdict) {
+  const RecordedCall& call = facts.gemm->call;
+  const auto broken = findBrokenRules(call);
+  verdict.evidence.push_back(broken.empty() ? describeLegalGemm(call)
+                                            : "The call had " + describeGemm(call) +
+                                                  ". That status is not for it, but " +
+                                                  broken.front().problem + ".");
+  const bool areOperandsKnown = std::ranges::all_of(
+      facts.gemm->operands,
+      [](const Operand& operand) { return operand.state == Operand::State::Live; });
+  if (areOperandsKnown && !facts.gemm->operands.empty()) {
+    verdict.evidence.emplace_back("Each operand is alive, on this GPU, and within its allocation.");
+  } else {
+    verdict.alternatives.emplace_back("gemm-bad-operand");
+  }
+  addLibraries(facts, {"cublas", "cublasLt"}, verdict);
+  verdict.evidence.emplace_back(
+      "The libraries agree with each other, and the context showed no earlier fault.");
+  verdict.fixes.push_back(
+      {"Run `cuwhy repro -o repro.cpp` for this call as a program of its own. If that fails too, "
+       "the installation is at fault, not the job."});
+}
+
 void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict) {
   const RecordedCall& call = failure.call;
   verdict.summary = describeResult(call);
@@ -75,27 +87,8 @@ void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict
 
   if (const RecordedCall* refusal = failure.refusal()) {
     explainRefusal(facts, *refusal, verdict);
-  } else if (isSticky(call) || (failure.inner && isSticky(*failure.inner))) {
-    verdict.evidence.emplace_back(
-        "That error comes from a kernel that was launched earlier, not from this call.");
-    verdict.alternatives = {"earlier-device-fault"};
-    verdict.fixes.push_back(
-        {"Run again with launches made synchronous, so that the faulty one fails itself.",
-         {{"CUDA_LAUNCH_BLOCKING", "1"}}});
-  } else if (isCheckableGemm(call)) {
-    verdict.evidence.push_back("The call had " + describeGemm(call) + ".");
-    if (findBrokenRules(call).empty()) {
-      verdict.evidence.emplace_back(
-          "Its operations, sizes, leading dimensions and pointers break no documented rule.");
-    }
-    addLibraries(facts, {"cublas", "cublasLt"}, verdict);
-    verdict.alternatives = {"library-mismatch", "gemm-unsupported-types", "gemm-bad-operand",
-                            "earlier-device-fault"};
-  } else if (facts.isSimulated() && call.name.starts_with("cuLaunch") &&
-             call.integer("gridDimX") == 0) {
-    verdict.evidence.emplace_back(
-        "Its grid is empty, as it is when a count is read back from a simulated GPU.");
-    verdict.alternatives = {"simulation-artefact"};
+  } else if (facts.gemm) {
+    explainGemm(facts, verdict);
   } else if (call.device == format::kNoDevice || call.api == format::Api::Runtime) {
     addLibraries(facts, {"driver", "cudart"}, verdict);
     const auto& environment = facts.processes[failure.process].environment;
@@ -106,8 +99,7 @@ void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict
     if (!facts.gpus.empty()) {
       verdict.evidence.push_back("The job sees " + countOf(facts.gpus.size(), "GPU") + ".");
     }
-    verdict.alternatives = {"driver-too-old", "no-device", "invalid-device", "fork-after-init",
-                            "not-cuda"};
+    verdict.alternatives = {"not-cuda"};
   }
 }
 
@@ -115,24 +107,12 @@ void explainFailure(const Facts& facts, const Failure& failure, Verdict& verdict
 
 Verdict describeUnknown(const Facts& facts) {
   Verdict verdict{"unknown", Confidence::Possible, "the job " + describeEnding(facts.ending)};
-  if (facts.runtimeAndOlderDriver && facts.ending.state == Ending::State::Failed) {
-    const auto& [runtime, driver] = *facts.runtimeAndOlderDriver;
-    verdict.summary += fmt::format(", and its CUDA runtime ({}) is newer than the driver ({})",
-                                   runtime.version, driver.version);
-    verdict.evidence = {fmt::format(
-        "The runtime in {} refuses to start on a driver of an older major.", runtime.path)};
-    verdict.fixes = {
-        {fmt::format("Update the NVIDIA driver, or use a build for CUDA {}.", driver.version)}};
-    verdict.alternatives = {"driver-too-old", "not-cuda"};
-  } else if (facts.failure) {
+  if (facts.failure) {
     explainFailure(facts, *facts.failure, verdict);
     verdict.evidence.push_back("The job " + describeEnding(facts.ending) + ".");
   } else if (const Exception* exception = facts.exception()) {
     verdict.summary = "the job raised " + exception->headline();
     verdict.evidence = {"No call that cuwhy records had failed."};
-    if (exception->message.find("not implemented for") != std::string::npos) {
-      verdict.alternatives = {"dtype-not-implemented"};
-    }
   } else {
     for (const ProcessFacts& process : facts.processes) {
       if (!process.diedOfSignal || process.callsInFlight.empty()) continue;

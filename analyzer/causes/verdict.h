@@ -16,6 +16,7 @@ enum class Confidence : uint8_t {
 struct Fix {
   std::string text;
   std::map<std::string, std::string> environment;
+  std::map<std::string, double> values;  // the numbers in the text, for scripts
 };
 
 // Something that did not end the job, but that its owner should know.

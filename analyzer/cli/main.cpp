@@ -1,6 +1,7 @@
 // The cuwhy command: its options, and what each subcommand calls.
 #include <CLI/CLI.hpp>
 #include <cstring>
+#include <filesystem>
 
 #include "causes/causes.h"
 #include "common/file.h"
@@ -13,6 +14,7 @@
 #include "report/call_log.h"
 #include "report/diagnostics.h"
 #include "report/json_report.h"
+#include "report/reproducer.h"
 #include "report/terminal.h"
 
 namespace cuwhy {
@@ -25,6 +27,7 @@ struct Options {
   LogOptions log;
   std::string dump;
   bool isJson = false;
+  std::string output;
 };
 
 CLI::Option* addRepeatable(CLI::App& command, const char* name, auto& values, const char* form,
@@ -73,6 +76,9 @@ CLI::App& addRun(CLI::App& app, RunOptions& options) {
                               ->type_name("SIZE[xCOUNT]");
   run.add_flag("--allow-writes", options.allowsWrites, "Let the simulated job change your files")
       ->needs(simulate);
+  run.add_flag("--sim-strict", simulation.isStrict,
+               "GEMMs fail on stray operands, and in a broken installation")
+      ->needs(simulate);
   run.option_defaults()->take_all();
   addRepeatable(run, "--sim-neighbour", simulation.neighbours, "NAME=SIZE[@GPU]",
                 "Another process on the GPU")
@@ -99,6 +105,16 @@ CLI::App& addExplain(CLI::App& app, Options& options) {
   addDump(explain, options.dump);
   explain.add_flag("--json", options.isJson, "Print JSON");
   return explain;
+}
+
+CLI::App& addRepro(CLI::App& app, Options& options) {
+  CLI::App& repro = *app.add_subcommand("repro", "Write the failed GEMM as a program of its own");
+  repro.footer(
+      "  cuwhy repro -o repro.cpp && nvcc repro.cpp -lcublas -lcublasLt -o repro && ./repro");
+  addDump(repro, options.dump);
+  repro.add_option("-o,--output", options.output, "Where to write it (default: standard output)")
+      ->type_name("FILE");
+  return repro;
 }
 
 void addLog(CLI::App& app, Options& options) {
@@ -152,6 +168,25 @@ void explain(const Options& options) {
   std::fwrite(text.data(), 1, text.size(), stdout);
 }
 
+void reproduce(const Options& options) {
+  const Dump dump = openDump(options.dump);
+  Symbols symbols(dump);
+  const std::string program = writeReproducer(gatherFacts(dump, symbols));
+  const bool isToFile = !options.output.empty() && options.output != "-";
+  // A file of the user's that has this name by mistake is not ours to lose.
+  if (const std::string old = isToFile && std::filesystem::is_regular_file(options.output)
+                                  ? readFile(options.output)
+                                  : "";
+      !old.empty() && !old.starts_with("// cublas")) {
+    throw InputError(
+        options.output +
+        " exists, and is not a program that cuwhy wrote; remove it, or choose another name");
+  }
+  if (isToFile && std::freopen(options.output.c_str(), "w", stdout) == nullptr)
+    throwErrno("cannot write to " + options.output);
+  std::fwrite(program.data(), 1, program.size(), stdout);
+}
+
 int dispatch(std::span<char*> arguments, bool isRun) {
   Options options;
   CLI::App app("Says why a GPU job ran out of memory or failed in cuBLAS.", "cuwhy");
@@ -160,6 +195,7 @@ int dispatch(std::span<char*> arguments, bool isRun) {
   const CLI::App& run = addRun(app, options.run);
   const CLI::App& explainCommand = addExplain(app, options);
   addLog(app, options);
+  const CLI::App& repro = addRepro(app, options);
 
   const Split split = isRun ? findJob(run, arguments) : Split{arguments.size(), arguments.size()};
   try {
@@ -170,7 +206,7 @@ int dispatch(std::span<char*> arguments, bool isRun) {
     throw InputError(std::string(error.what()) + "; see cuwhy --help");
   }
   if (app.get_subcommands().empty()) {
-    throw InputError("name a command: run, explain or log; see cuwhy --help");
+    throw InputError("name a command: run, explain, log or repro; see cuwhy --help");
   }
 
   if (run.parsed()) {
@@ -188,6 +224,8 @@ int dispatch(std::span<char*> arguments, bool isRun) {
   }
   if (explainCommand.parsed()) {
     explain(options);
+  } else if (repro.parsed()) {
+    reproduce(options);
   } else {
     for (const std::string& gap : writeCallLog(openDump(options.dump), options.log, stdout)) {
       complain(gap);

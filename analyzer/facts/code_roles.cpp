@@ -25,6 +25,7 @@ void addFrame(const PythonFrame& frame, CodeRole& role) {
     role.startsBackward |=
         isIn("/torch/autograd/__init__.py") && (function == "backward" || function == "grad");
   }
+  role.loadsCheckpoint |= isIn("/torch/serialization.py");
   role.isInCustomFunction |= isIn("/torch/autograd/function.py") ||
                              isIn("/torch/utils/checkpoint.py") || isIn("/_aot_autograd/");
 }
@@ -51,7 +52,7 @@ Phase CodeRoles::phaseOf(const format::Origin& origin) {
   if (origin.node != 0 || role.startsBackward) return Phase::Backward;
   if (role.isInOptimizer) return Phase::Optimizer;
   if (role.module == nullptr) return Phase::Load;
-  return origin.isWithoutGrad != 0 && !role.isInCustomFunction ? Phase::Evaluation : Phase::Forward;
+  return origin.isWithoutGrad() && !role.isInCustomFunction ? Phase::Evaluation : Phase::Forward;
 }
 
 const PythonFrame* CodeRoles::moduleOf(const format::Origin& origin) {

@@ -16,6 +16,7 @@ struct CodeRole {
   bool isInOptimizer = false;
   bool startsBackward = false;
   bool makesParameters = false;
+  bool loadsCheckpoint = false;
   bool isInCustomFunction = false;      // whose forward runs without gradients, even in training
   const PythonFrame* module = nullptr;  // the innermost call of one
 };

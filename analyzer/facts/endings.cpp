@@ -7,6 +7,7 @@
 
 #include "common/process_status.h"
 #include "common/settings.h"
+#include "read/ownership.h"
 
 namespace cuwhy {
 namespace {
@@ -65,7 +66,15 @@ ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
       .localRank = firstNumber(process.definitions().environment, kLocalRankVariables),
       .launcherPid = static_cast<int>(header.file.launcherPid),
       .endTime = header.ending == format::Ending::Exited ? header.exitTime : 0,
-      .isRecorded = true};
+      .isRecorded = true,
+      .parentPid = static_cast<int>(header.file.parentPid),
+      .startTime = header.file.startTime,
+      .libraries = process.definitions().libraries};
+  for (const auto& [ordinal, gpu] : process.definitions().gpus) facts.gpus.push_back(gpu);
+  for (const auto& module : process.definitions().everyModule) {
+    if (isNvidiaLibrary(*module) || module->soname == "libtorch_cuda.so")
+      facts.cudaModules.push_back(*module);
+  }
   if (header.ending == format::Ending::Exited) facts.exitCode = header.exitCode;
   facts.diedOfSignal =
       header.ending == format::Ending::Unknown && process.hasRing() && !facts.isRunning;

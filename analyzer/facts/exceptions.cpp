@@ -41,7 +41,8 @@ bool isUnderPyTorch(const Definitions& definitions, const format::Origin& origin
 bool blamesGpu(const Exception& exception) {
   return exception.mentions({"CUDA error", "CUDA out of memory", "CUDA_ERROR", "cudaError",
                              "_STATUS_", "cuDNN error", "cuFFT error", "NCCL error",
-                             "_cuda\" not implemented", "find an engine", "cuDNN algorithm"});
+                             "_cuda\" not implemented", "CUDA in forked", "find an engine",
+                             "cuDNN algorithm"});
 }
 
 bool blamesPeer(const Exception& exception) {

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "facts/code_roles.h"
+#include "facts/gemm_facts.h"
+#include "facts/loop_facts.h"
 #include "read/dump.h"
 #include "read/frame.h"
 #include "read/recorded_call.h"
@@ -64,7 +66,13 @@ struct ProcessFacts {
   int launcherPid = 0;
   uint64_t endTime = 0;  // 0 if it is not known
   bool isRecorded = false;
-  bool hasFailedCall = false;  // after which it did no more work
+  int parentPid = 0;
+  int peakDevice = 0;
+  uint64_t startTime = 0;
+  std::vector<Gpu> gpus;  // that it can see
+  std::vector<Library> libraries;
+  std::vector<Module> cudaModules;  // NVIDIA's libraries and PyTorch's
+  bool hasFailedCall = false;       // after which it did no more work
 };
 
 // What counted against the cap when it refused.
@@ -183,6 +191,33 @@ struct Holder {
   std::optional<TensorShape> shape;
   bool isTensor = false;
   Stack stack;
+  uint64_t firstTime = 0;
+};
+
+// A tree of torch.nn.Modules with parameters on a GPU.
+struct Model {
+  std::string name;
+  uint64_t address = 0;
+  bool isInEvalMode = false;
+  uint64_t parameterBytes = 0;
+  uint64_t trainedBytes = 0;  // of those, what an optimizer updates
+  std::string optimizer;
+  std::string options;  // momentum, amsgrad, centered, fused, single
+};
+
+// Tensors from one line that each keep a mostly idle segment from being given back.
+struct Pin {
+  uint64_t idleBytes = 0;
+  uint64_t tensorBytes = 0;
+  uint64_t segments = 0;
+  uint64_t smallestSegment = UINT64_MAX;
+  std::optional<TensorShape> shape;
+  Stack stack;
+};
+
+struct PoolLayout {
+  uint64_t largestGap = 0;
+  std::vector<Pin> pins;  // the few with the most idle
 };
 
 struct Layer {
@@ -234,6 +269,20 @@ struct Facts {
   std::vector<Layer> activationsByLayer;  // largest first
   std::optional<Position> position;
   CodePlace place;
+  std::vector<Model> models;
+  std::string torchVersion;
+  std::optional<double> forwardProgress;  // the share of the models' layers that hold activations
+  PoolLayout pool;
+  uint64_t pinnedHostBytes = 0;
+  std::optional<Leak> leak;
+  Bytes leakLimit;  // what that process's live bytes can reach on its GPU
+  std::optional<GrownInput> grownInput;
+  std::optional<ForwardCalls> forwardCalls;
+  std::optional<GemmStory> gemm;
+  std::vector<GemmStory> earlierGemms;  // newest first
+  Stack lastDeviceRead;   // in the process that raised, if it allocated next to nothing afterwards
+  size_t gpusOnHost = 0;  // by NVML, whatever the job can see
+  Stack firstCudaCall;    // of the first process
   std::optional<size_t> raised;  // the process whose exception is the job's
   std::optional<size_t> firstToFail;
   std::vector<RankGroup> ranks;

@@ -73,6 +73,15 @@ void FailureTracker::addFailure(RecordedCall call, const Definitions& definition
     innerByThread_[call.thread] = std::move(call);
     return;
   }
+  // A pinned tensor's refusal is the host's, and says no more than the driver's did.
+  const bool isPinnedTensor =
+      call.api == format::Api::Framework && std::ranges::any_of(open_, [&](const auto& entry) {
+        const RecordedCall& earlier = entry.second.last;
+        return earlier.thread == call.thread && isOutOfMemory(earlier) &&
+               allocatesHostMemory(earlier) &&
+               earlier.origin.pythonStack == call.origin.pythonStack;
+      });
+  if (isPinnedTensor) return;
   addLaunches(call.detail.launches);
   FailureSite& site = open_[{call.name, call.status, call.origin}];
   auto inner = innerByThread_.extract(call.thread);

@@ -9,6 +9,8 @@
 #include "facts/endings.h"
 #include "facts/exceptions.h"
 #include "facts/failure_tracker.h"
+#include "facts/gemm_story.h"
+#include "facts/loops.h"
 #include "facts/neighbours.h"
 #include "facts/ranks.h"
 #include "facts/snapshot.h"
@@ -26,6 +28,9 @@ struct ProcessStory {
   std::optional<format::Origin> lastBackwardError;
   uint64_t backwardErrorTime = 0;
   int lastDevice = 0;
+  std::optional<format::Origin> lastDeviceRead;
+  uint64_t blocksSinceRead = 0;
+  std::optional<format::Origin> firstCall;
 };
 
 // Whether another rank's own error came first. A rank that was only stopped afterwards may have a
@@ -136,6 +141,7 @@ GpuPeak replay(const Dump& dump, const RunReader& whole, const std::vector<uint6
   }
   for (size_t i = 0; i < whole.processes().size(); ++i) {
     facts.processes[i].peak = memory.peakOf(i);
+    facts.processes[i].peakDevice = memory.peakDeviceOf(i);
     if (memory.hasTensors(i)) facts.processes[i].peakTensors = memory.peakTensorsOf(i);
     facts.coverage.tensors = facts.coverage.tensors || memory.hasTensors(i);
   }
@@ -200,7 +206,15 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
       story.lastBackwardError = item->event.record.as<format::BackwardError>().origin;
       story.backwardErrorTime = item->event.time;
     }
+    if (!story.firstCall && item->event.record.header.type == format::RecordType::Call) {
+      story.firstCall = item->event.record.as<format::Call>().origin;
+    }
+    if (item->event.record.header.type == format::RecordType::DeviceRead) {
+      story.lastDeviceRead = item->event.record.as<format::DeviceRead>().origin;
+      story.blocksSinceRead = 0;
+    }
     if (item->event.record.header.type == format::RecordType::BlockBegin) {
+      ++story.blocksSinceRead;
       story.lastDevice = std::max<int>(item->event.record.as<format::BlockBegin>().device, 0);
     }
     story.hasGap = story.hasGap || item->event.source == Event::Source::Gap;
@@ -277,6 +291,25 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     addLayerCoverage(run.processes()[i].definitions(), facts.processes[i], facts);
   }
   compareVersions(facts);
+  addLoops(run, request, symbols, facts);
+  if (failed && facts.failure->refusal() == nullptr) {
+    addGemmStories(run.processes()[*failed].stem(), run.processes()[*failed].definitions(), symbols,
+                   facts);
+  }
+  if (facts.raised && stories[*facts.raised].lastDeviceRead &&
+      stories[*facts.raised].blocksSinceRead <= 8) {
+    facts.lastDeviceRead = symbols.stackOf(run.processes()[*facts.raised].definitions(),
+                                           *stories[*facts.raised].lastDeviceRead);
+  }
+  if (!stories.empty() && stories.front().firstCall) {
+    facts.firstCudaCall =
+        symbols.stackOf(run.processes().front().definitions(), *stories.front().firstCall);
+  }
+  std::set<std::string> uuids;
+  for (const GpuSample& sample : dump.samples) {
+    if (sample.host == dump.samples.front().host) uuids.insert(sample.uuid);
+  }
+  facts.gpusOnHost = uuids.size();
   addCrossing(run, symbols, facts);
   facts.ranks = groupRanks(facts);
   facts.imbalance = findImbalance(facts.ranks);

@@ -67,7 +67,7 @@ class Sorter {
     }
     for (const auto& [address, tensor] : held_.tensors) addTensor(tensor);
     for (const format::BlockBegin& block : held_.direct) {
-      add({.bytes = block.bytes}, block.origin, true);
+      add({.bytes = block.bytes, .firstTime = block.header.time}, block.origin, true);
     }
 
     for (auto& [key, holder] : groups_) facts.holders.push_back(std::move(holder));
@@ -128,7 +128,8 @@ class Sorter {
                   .name = tensor.name,
                   .owner = tensor.owner,
                   .shape = definitions_.shape(block.shape),
-                  .isTensor = true};
+                  .isTensor = true,
+                  .firstTime = block.header.time};
     if (const PythonFrame* module =
             holder.category == "activation" ? roles_.moduleOf(block.origin) : nullptr) {
       holder.name = held_.pathOf(module);
@@ -165,6 +166,7 @@ class Sorter {
       group.stack = place.stack;
     } else {
       group.bytes += one.bytes;
+      group.firstTime = std::min(group.firstTime, one.firstTime);
       if (group.name != one.name) group.name = commonPattern(group.name, one.name);
     }
     ++group.count;

@@ -38,6 +38,7 @@ void MemoryReplay::add(const RunReader::Item& item) {
 
 void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGap) {
   Process& process = processes_[moment.process];
+  if (own.deviceBytes > process.peak) process.peakDevice = moment.device;
   process.peak = std::max(process.peak, own.deviceBytes);
   process.peakTensors = std::max(process.peakTensors, own.tensorBytes);
   uint64_t bytes = own.deviceBytes;

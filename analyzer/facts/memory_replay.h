@@ -36,6 +36,7 @@ class MemoryReplay {
   const Blocks& blocksOf(size_t process) const { return processes_[process].blocks; }
   uint64_t peakOf(size_t process) const { return processes_[process].peak; }
 
+  int peakDeviceOf(size_t process) const { return processes_[process].peakDevice; }
   uint64_t peakTensorsOf(size_t process) const { return processes_[process].peakTensors; }
   bool hasTensors(size_t process) const { return processes_[process].hasTensors; }
 
@@ -59,6 +60,7 @@ class MemoryReplay {
     Blocks blocks;
     uint64_t peak = 0;
     uint64_t peakTensors = 0;
+    int peakDevice = 0;
     bool hasTensors = false;
     std::map<int, format::Origin> firstUses;  // by device
     std::map<int, size_t> gpus;               // what gpuOf has found

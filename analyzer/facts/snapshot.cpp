@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "common/size.h"
+#include "facts/pool_layout.h"
 
 namespace cuwhy {
 namespace {
@@ -57,11 +58,14 @@ void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
 // lived until then.
 void Snapshot::addName(const format::RecordView& record) {
   const auto name = record.as<format::Name>();
-  const auto texts = format::splitTexts(record.tailAfter<format::Name>(), 2);
+  const auto texts = format::splitTexts(record.tailAfter<format::Name>(), 6);
   if (name.kind == format::NameKind::Module) {
     held_.modulePaths[{name.address, texts[1]}] = texts[0];
-    return;
+    unplacedModules_.emplace_back(name.address, texts[0]);
   }
+  if (name.kind == format::NameKind::Model) addModel(name.address, texts);
+  if (name.kind == format::NameKind::Framework) torchVersion_ = texts[1];
+  if (!format::namesTensor(name.kind)) return;
   auto found = held_.tensors.upper_bound(name.address);
   if (found == held_.tensors.begin()) return;
   HeldTensor& tensor = (--found)->second;
@@ -69,6 +73,53 @@ void Snapshot::addName(const format::RecordView& record) {
   tensor.kind = name.kind;
   tensor.name = texts[0];
   tensor.owner = texts[1];
+}
+
+void Snapshot::addModel(uint64_t address, const std::vector<std::string>& texts) {
+  const auto modules = std::exchange(unplacedModules_, {});
+  // Those from before the failure may have been deleted since.
+  if (!isTaken_) return;
+  models_[address] = {texts[0],
+                      address,
+                      texts[1] == "eval",
+                      std::strtoull(texts[2].c_str(), nullptr, 10),
+                      std::strtoull(texts[3].c_str(), nullptr, 10),
+                      texts[4],
+                      texts[5]};
+  size_t leaves = 0;
+  for (auto module = std::ranges::find(modules, address, &std::pair<uint64_t, std::string>::first);
+       module != modules.end(); ++module) {
+    const auto next = module + 1;
+    const bool isParent = next != modules.end() && (module->second.empty() ||
+                                                    next->second.starts_with(module->second + "."));
+    // A parent may compute without calling its children, as attention does.
+    if (!isParent) ++leaves;
+    modulePlaces_[module->first] = {address, isParent ? leaves + 1 : leaves};
+  }
+  leafCounts_[address] = leaves;
+}
+
+std::optional<double> Snapshot::forwardProgress() {
+  std::map<uint64_t, size_t> reached;
+  const auto reach = [&](const format::Origin& origin) {
+    const PythonFrame* module = roles_.of(origin.pythonStack).module;
+    const auto place = module != nullptr ? modulePlaces_.find(module->module) : modulePlaces_.end();
+    if (place == modulePlaces_.end()) return;
+    size_t& most = reached[place->second.first];
+    most = std::max(most, place->second.second);
+  };
+  for (const auto& [address, tensor] : held_.tensors) {
+    if (tensor.block.shape != 0) reach(tensor.block.origin);
+  }
+  if (request_.failed) reach(*request_.failed);
+  size_t done = 0;
+  size_t all = 0;
+  for (const auto& [model, leaves] : leafCounts_) {
+    done += reached[model];
+    all += leaves;
+  }
+  return done != 0 ? std::optional(static_cast<double>(done) / static_cast<double>(all))
+                   : std::nullopt;
 }
 
 void Snapshot::take(const MemoryReplay& replay) {
@@ -85,6 +136,7 @@ void Snapshot::take(const MemoryReplay& replay) {
   std::vector<format::BlockBegin> driverPools;
   blocks.forEach([&](const Blocks::Entry& entry) {
     const format::BlockBegin& block = entry.block;
+    if (block.kind == BlockKind::Host) pinnedHostBytes_ += block.bytes;
     if (block.bytes == 0 || Blocks::indexOf(block.device) != Blocks::indexOf(moment.device)) return;
     const bool isPyTorchs = seesTensors && block.kind != BlockKind::Tensor &&
                             isFromPyTorchPool(definitions_, block.origin);
@@ -95,6 +147,7 @@ void Snapshot::take(const MemoryReplay& replay) {
     memory_.possibleRounding += roundingOf(block.bytes);
     if (isPyTorchs) {
       pooled += block.bytes;
+      if (block.kind == BlockKind::Plain) segments_.push_back(block);
     } else {
       (block.kind == BlockKind::PoolReserve ? driverPools : held_.direct).push_back(block);
     }
@@ -176,6 +229,12 @@ void Snapshot::finish(const MemoryReplay& replay, Symbols& symbols, Facts& facts
     facts.failure->capRefusal = {refusal->requestedBytes, chargedToProcess_ + siblings,
                                  refusal->othersBytes - siblings};
   }
+  for (const auto& [address, model] : models_) facts.models.push_back(model);
+  std::ranges::stable_sort(facts.models, std::greater{}, &Model::parameterBytes);
+  facts.torchVersion = torchVersion_;
+  facts.forwardProgress = forwardProgress();
+  facts.pinnedHostBytes = pinnedHostBytes_;
+  facts.pool = describePool(segments_, held_, definitions_, symbols);
   addHolders(held_, definitions_, roles_, symbols, facts);
   if (memory_.tensors) facts.position = {steps_.step(), steps_.phase(), steps_.hasLostCount()};
   if (const PythonFrame* module = request_.failed ? roles_.moduleOf(*request_.failed) : nullptr) {

@@ -29,6 +29,8 @@ class Snapshot {
   void take(const MemoryReplay& replay);
   void takeTenants(const MemoryReplay& replay);
   void addName(const format::RecordView& record);
+  void addModel(uint64_t address, const std::vector<std::string>& texts);
+  std::optional<double> forwardProgress();
 
   const SnapshotRequest request_;
   const RunReader& run_;
@@ -38,6 +40,15 @@ class Snapshot {
   bool isTaken_ = false;
   Memory memory_;
   HeldBlocks held_;
+  std::vector<format::BlockBegin> segments_;
+  uint64_t pinnedHostBytes_ = 0;
+  std::string torchVersion_;
+  std::map<uint64_t, Model> models_;
+  // Modules come in the order of their definition, and then their model.
+  std::map<uint64_t, std::pair<uint64_t, size_t>>
+      modulePlaces_;  // its model, and how many leaves lie up to it
+  std::vector<std::pair<uint64_t, std::string>> unplacedModules_;
+  std::map<uint64_t, size_t> leafCounts_;
   std::vector<std::pair<Tenant, format::Origin>> tenants_;
   size_t idleGpus_ = 0;
   Bytes measuredContext_;

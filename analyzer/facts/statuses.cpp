@@ -34,7 +34,19 @@ bool isSticky(const RecordedCall& call) {
                                         CUDA_ERROR_TENSOR_MEMORY_LEAK,
                                         CUDA_ERROR_MPS_CLIENT_TERMINATED,
                                         CUDA_ERROR_EXTERNAL_DEVICE};
-  return !call.isCublas() && std::ranges::count(kSticky, call.status) != 0;
+  return std::ranges::count(kSticky, call.isCublas() ? call.contextStatus : call.status) != 0;
+}
+
+std::optional<int> deviceFaultOf(const Failure& failure) {
+  if (failure.inner && isSticky(*failure.inner))
+    return failure.inner->isCublas() ? failure.inner->contextStatus : failure.inner->status;
+  if (!isSticky(failure.call)) return std::nullopt;
+  return failure.call.isCublas() ? failure.call.contextStatus : failure.call.status;
+}
+
+bool isAddressFault(int status) {
+  return status == CUDA_ERROR_ILLEGAL_ADDRESS || status == CUDA_ERROR_MISALIGNED_ADDRESS ||
+         status == CUDA_ERROR_INVALID_ADDRESS_SPACE;
 }
 
 bool isShutdownNoise(const RecordedCall& call) {

@@ -11,6 +11,11 @@ bool isOutOfMemory(const RecordedCall& call);
 // After one of these, every later call in the context fails too.
 bool isSticky(const RecordedCall& call);
 
+// The driver's status, if the failure shows a sticky one.
+std::optional<int> deviceFaultOf(const Failure& failure);
+// Whether a stray pointer can cause that status.
+bool isAddressFault(int status);
+
 // Not a failure of the job's work: the driver is being unloaded.
 bool isShutdownNoise(const RecordedCall& call);
 

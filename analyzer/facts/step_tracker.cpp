@@ -10,7 +10,7 @@ void StepTracker::add(const format::Origin& origin, uint64_t time) {
   Phase next = roles_.phaseOf(origin);
   // A loss is computed outside any module, and so is an evaluation's metric.
   const bool continues =
-      phase_ == Phase::Forward || (phase_ == Phase::Evaluation && origin.isWithoutGrad != 0);
+      phase_ == Phase::Forward || (phase_ == Phase::Evaluation && origin.isWithoutGrad());
   if (next == Phase::Load && continues) next = phase_;
 
   // After a gap, a node's tensor belongs to a pass that was counted with the dropped events.

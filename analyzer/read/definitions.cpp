@@ -148,12 +148,12 @@ std::string TensorShape::text() const {
 
 void Definitions::addModule(const format::RecordView& record) {
   const auto range = record.as<format::Module>();
-  const auto texts = splitTexts(record.tailAfter<format::Module>(), 3);
+  const auto texts = splitTexts(record.tailAfter<format::Module>(), 4);
   if (range.begin >= range.end) return;
   // Whatever lay in its range has been unloaded.
   modules.erase(modules.lower_bound(range.begin), modules.lower_bound(range.end));
-  everyModule.push_back(
-      std::make_shared<Module>(Module{texts[0], texts[1], texts[2], range.bias, range.end}));
+  everyModule.push_back(std::make_shared<Module>(
+      Module{texts[0], texts[1], texts[2], range.bias, range.end, texts[3]}));
   modules[range.begin] = everyModule.back();
 }
 

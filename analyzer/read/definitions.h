@@ -18,6 +18,7 @@ struct Module {
   std::string buildId;
   uint64_t bias = 0;
   uint64_t end = 0;
+  std::string openedAs;  // before links were resolved; empty in older dumps
 };
 
 // A return address, as an offset that means the same in every process that loads the module.

@@ -35,6 +35,7 @@ class ProcessReader {
 
   const format::RingHeader& header() const { return header_; }
   const Definitions& definitions() const { return definitions_; }
+  const std::string& stem() const { return stem_; }
   bool hasRing() const { return hasRing_; }
   bool isRunning() const { return isRunning_; }
 

@@ -69,6 +69,7 @@ RecordedCall decodeCall(const format::RecordView& record, const Definitions& def
     call.detail = format::load<format::FailureDetail>(tail);
     const auto texts = format::splitTexts(tail.substr(sizeof call.detail), 1);
     call.driverLog = texts[0];
+    call.contextStatus = static_cast<int>(fixed.note);
     call.lastKernels.assign(texts.begin() + 1, texts.end());
   }
   return call;

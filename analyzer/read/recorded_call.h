@@ -33,6 +33,7 @@ struct RecordedCall {
 
   // Only for a failure.
   format::FailureDetail detail;
+  int contextStatus = 0;  // what the driver said of the context just afterwards
   std::string driverLog;
   std::vector<std::string> lastKernels;
   std::optional<format::CapRefusal> capRefusal;  // set by whoever has read the record before it

@@ -34,6 +34,7 @@ Json verdictJson(const Verdict& verdict) {
   const auto fixJson = [](const Fix& fix) {
     Json json{{"text", fix.text}};
     if (!fix.environment.empty()) json["env"] = fix.environment;
+    if (!fix.values.empty()) json["values"] = fix.values;
     return json;
   };
   return {{"cause", verdict.cause},
@@ -49,6 +50,35 @@ Json exceptionJson(const std::optional<Exception>& exception) {
   return {{"type", exception->type},
           {"message", exception->message},
           {"stack", stackJson(exception->stack)}};
+}
+
+Json operandJson(const Operand& operand) {
+  const bool isKnown = operand.state != Operand::State::Unknown;
+  Json json{
+      {"operand", operand.name},
+      {"state", !isKnown ? Json() : Json(operand.state == Operand::State::Live ? "live" : "freed")},
+      {"name", textOrNull(operand.tensorName)},
+      {"span", orNull(operand.spanBytes)},
+      {"offset", isKnown ? Json(operand.offset) : Json()},
+      {"bytes", isKnown ? Json(operand.blockBytes) : Json()},
+      {"device", isKnown && operand.isOnDevice ? Json(operand.device) : Json()}};
+  json.update(shapeJson(operand.shape));
+  json["stack"] = stackJson(operand.stack);
+  return json;
+}
+
+Json lastSuccessJson(const std::optional<GemmStory>& gemm) {
+  if (!gemm || !gemm->lastSuccess) return nullptr;
+  return {{"count", gemm->successes},
+          {"time", static_cast<double>(gemm->lastSuccess->time) / 1e9},
+          {"args", argumentsJson(gemm->lastSuccess->arguments)}};
+}
+
+Json modelJson(const Model& model) {
+  return {{"name", model.name},
+          {"parameters", model.parameterBytes},
+          {"trained", model.trainedBytes},
+          {"optimizer", textOrNull(model.optimizer)}};
 }
 
 // An exception with no failed call behind it counts where it came from the GPU's side of the job.
@@ -88,6 +118,8 @@ Json failureJson(const Facts& facts, const Verdict& verdict) {
       {"stack", stackJson(failure.stack)},
       {"args", argumentsJson(call.arguments)},
       {"inner", inner},
+      {"operands", facts.gemm ? listOf(facts.gemm->operands, operandJson) : Json()},
+      {"last_success", lastSuccessJson(facts.gemm)},
       {"last_kernels", failure.lastKernels},
       {"driver_log", textOrNull((failure.inner ? failure.inner->driverLog : "") + call.driverLog)}};
 }
@@ -249,6 +281,7 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
                                       [](const Layer& layer) {
                                         return Json{{"layer", layer.name}, {"bytes", layer.bytes}};
                                       })},
+      {"models", listOf(facts.models, modelJson)},
       {"neighbours", listOf(facts.neighbours, neighbourJson)},
       {"processes", listOf(facts.processes, processJson)},
       {"ranks", listOf(facts.ranks, rankGroupJson)},

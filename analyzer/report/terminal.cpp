@@ -12,6 +12,7 @@
 #include "causes/phrases.h"
 #include "common/file.h"
 #include "common/settings.h"
+#include "report/gemm_text.h"
 #include "report/rank_text.h"
 #include "report/tensor_text.h"
 #include "report/text.h"
@@ -36,11 +37,14 @@ class Page {
   std::string write() {
     headline();
     failure();
-    if (isFull_ || (facts_.failure && facts_.failure->refusal() != nullptr)) {
+    if (isFull_ || verdict_.summary.find("out of memory on") != std::string::npos ||
+        (verdict_.cause == "unknown" && facts_.failure && facts_.failure->refusal() != nullptr)) {
       memory();
       section("Holders", describeHolders(facts_, isFull_ ? 12 : 4, style_.width - kMargin), false);
       section("Layers", describeLayers(facts_, isFull_ ? 6 : 2), false);
     }
+    section("Operands", describeOperands(facts_), false);
+    section("Before", describeLastSuccess(facts_));
     section("Ranks", describeRankGroups(facts_), false);
     section("Why", verdict_.evidence);
     fixes();
@@ -115,7 +119,7 @@ class Page {
     }
     std::ranges::copy(describeStack(failure.stack, facts_, callers), std::back_inserter(lines));
     section("Failed", lines);
-    if (verdict_.cause != "unknown") return;
+    if (verdict_.cause != "unknown" && verdict_.cause != "earlier-device-fault") return;
 
     Lines kernels;
     for (const std::string& kernel : failure.lastKernels) {

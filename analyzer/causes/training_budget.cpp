@@ -1,0 +1,181 @@
+#include "causes/training_budget.h"
+
+#include <algorithm>
+
+#include "common/size.h"
+
+namespace cuwhy {
+namespace {
+
+bool hasOption(const Model& model, const char* option) {
+  return model.options.find(option) != std::string::npos;
+}
+
+// From PyTorch 2 on, an adaptive optimizer makes its denominators for all parameters at once.
+bool takesScratch(const Model& model, const Facts& facts) {
+  return stateBytesOf(model) > 0U && model.optimizer != "SGD" && !hasOption(model, "fused") &&
+         !hasOption(model, "single") && !facts.torchVersion.starts_with("1.");
+}
+
+int64_t leadingSize(const Holder& holder) {
+  return holder.shape && holder.shape->sizes.size() > 1 ? holder.shape->sizes.front() : 0;
+}
+
+// Products flatten the batch together with the sequence, so it is the least of the first dimensions
+// that most of the others are multiples of.
+int64_t findBatchSize(const std::vector<Holder>& activations, uint64_t total) {
+  int64_t batch = 0;
+  for (const Holder& candidate : activations) {
+    const int64_t size = leadingSize(candidate);
+    if (size <= 0 || (batch != 0 && size >= batch)) continue;
+    uint64_t equal = 0;
+    uint64_t multiples = 0;
+    for (const Holder& other : activations) {
+      if (leadingSize(other) == size) equal += other.bytes;
+      if (leadingSize(other) > 0 && leadingSize(other) % size == 0) multiples += other.bytes;
+    }
+    if (equal >= total / 25 && multiples >= total / 10 * 7) batch = size;
+  }
+  return batch;
+}
+
+// Where a model has moved the batch to another dimension, its input still has it first.
+int64_t findInputRows(const std::vector<Holder>& activations, uint64_t total, const Facts& facts) {
+  for (const Holder& input : facts.holders) {
+    const int64_t rows = leadingSize(input);
+    if (input.category != "other" || !input.name.empty() || input.count != 1 || rows <= 0) continue;
+    uint64_t alike = 0;
+    for (const Holder& holder : activations) {
+      if (leadingSize(holder) > 0 &&
+          (leadingSize(holder) % rows == 0 || std::ranges::count(holder.shape->sizes, rows) != 0))
+        alike += holder.bytes;
+    }
+    if (alike >= total / 10 * 7) return rows;
+  }
+  return 0;
+}
+
+// A language model's logits come last, and with their softmax and gradient can outweigh all the
+// rest.
+uint64_t widestLayerAhead(const std::vector<Holder>& activations, const Facts& facts) {
+  const Holder& most = *std::ranges::max_element(activations, {}, &Holder::bytes);
+  if (!most.shape || most.shape->sizes.size() < 2 || most.shape->sizes.size() > 3) return 0;
+  int64_t widest = 0;
+  for (const Holder& holder : facts.holders) {
+    if (holder.category == "parameter" && holder.shape && holder.shape->sizes.size() == 2) {
+      widest = std::max(widest, leadingSize(holder));
+    }
+  }
+  double rows = 1;
+  for (size_t i = 0; i + 1 < most.shape->sizes.size(); ++i)
+    rows *= static_cast<double>(most.shape->sizes[i]);
+  const bool isAhead = std::ranges::none_of(activations, [&](const Holder& holder) {
+    return holder.shape && !holder.shape->sizes.empty() && holder.shape->sizes.back() >= widest;
+  });
+  return isAhead ? static_cast<uint64_t>(std::min(rows * static_cast<double>(widest) * 4, 0x1p56))
+                 : 0;
+}
+
+void projectBatch(const Shortage& shortage, TrainingBudget& budget) {
+  const Facts& facts = shortage.facts;
+  const Phase phase = facts.position ? facts.position->phase : Phase::Load;
+  std::vector<Holder> activations;
+  std::ranges::copy_if(facts.holders, std::back_inserter(activations),
+                       [](const Holder& holder) { return holder.category == "activation"; });
+  if (phase != Phase::Load && phase != Phase::Optimizer && shortage.failure.isTensorRefusal) {
+    activations.push_back({.bytes = std::min(shortage.requested, uint64_t{1} << 56),
+                           .count = 1,
+                           .shape = shortage.failure.tensor});
+  }
+  uint64_t largest = 0;
+  for (const Holder& holder : activations) {
+    budget.activations += holder.bytes;
+    largest = std::max(largest, holder.bytes / holder.count);
+  }
+  if (budget.activations == 0 || phase == Phase::Optimizer || phase == Phase::Load) return;
+  budget.batchSize = findBatchSize(activations, budget.activations);
+  if (budget.batchSize == 0)
+    budget.batchSize = findInputRows(activations, budget.activations, facts);
+
+  // Inputs and a loss are made outside any module, but have the batch's rows.
+  int64_t mostRows = 0;
+  for (const Holder& holder : activations) mostRows = std::max(mostRows, leadingSize(holder));
+  uint64_t inputs = 0;
+  for (const Holder& holder : facts.holders) {
+    const int64_t rows = leadingSize(holder);
+    if (holder.category == "other" && budget.batchSize != 0 && rows > 0 && rows <= mostRows &&
+        rows % budget.batchSize == 0 && holder.count <= 4) {
+      inputs += holder.bytes;
+    }
+  }
+  budget.beside = excess(budget.beside, inputs);
+
+  const uint64_t ahead = phase == Phase::Backward ? 0 : widestLayerAhead(activations, facts);
+  if (phase == Phase::Evaluation) {
+    budget.wholeBatch = inputs + budget.activations + 2 * std::max(largest, ahead);
+    return;
+  }
+  // Without the modules' order, it is taken to have come a quarter of the way.
+  const bool isThrough = phase == Phase::Backward || facts.place.moduleClass.empty();
+  const double progress = isThrough ? 1 : std::max(facts.forwardProgress.value_or(0.25), 0.01);
+  budget.wholeBatch = inputs +
+                      static_cast<uint64_t>(std::min(
+                          static_cast<double>(budget.activations) / progress * 1.1, 0x1p60)) +
+                      2 * largest + 4 * ahead;
+}
+
+}  // namespace
+
+Bytes stateBytesOf(const Model& model) {
+  const auto isOneOf = [&](std::initializer_list<const char*> names) {
+    return std::ranges::count(names, model.optimizer) != 0;
+  };
+  const auto count = [&](const char* option) -> uint64_t {
+    return hasOption(model, option) ? 1 : 0;
+  };
+  if (isOneOf({"Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adadelta", "Rprop", "FusedAdam"})) {
+    return model.trainedBytes * (2 + count("amsgrad"));
+  }
+  if (model.optimizer == "RMSprop")
+    return model.trainedBytes * (1 + count("momentum") + count("centered"));
+  if (isOneOf({"Adagrad", "ASGD", "Muon", "Lion"})) return model.trainedBytes;
+  if (isOneOf({"SGD", ""})) return model.trainedBytes * count("momentum");
+  return std::nullopt;
+}
+
+TrainingBudget budgetOf(const Shortage& shortage) {
+  const Facts& facts = shortage.facts;
+  std::map<std::string, uint64_t> live;
+  for (const auto& [category, bytes] : facts.tensorBytesByCategory()) live[category] = bytes;
+  TrainingBudget budget{live["parameter"]};
+  budget.beside = shortage.overhead + shortage.memory.siblingProcesses.value_or(0) +
+                  shortage.memory.direct.value_or(0) + live["other"];
+
+  bool isStateKnown = true;
+  for (const Model& model : facts.models) {
+    budget.gradients += model.trainedBytes;
+    budget.state += stateBytesOf(model).value_or(0);
+    isStateKnown = isStateKnown && stateBytesOf(model);
+    if (takesScratch(model, facts))
+      budget.stepScratch = std::max(budget.stepScratch, model.trainedBytes);
+  }
+  // What is live in the optimizer's step includes its scratch.
+  const bool isInStep = facts.position && facts.position->phase == Phase::Optimizer;
+  if (!isStateKnown || budget.gradients == 0 || !isInStep)
+    budget.state = std::max(budget.state, live["optimizer"]);
+  budget.gradients = std::max(budget.gradients, live["gradient"]);
+  projectBatch(shortage, budget);
+  return budget;
+}
+
+bool isTooLargeAtAnyBatch(const TrainingBudget& budget, const Shortage& shortage, uint64_t limit) {
+  const uint64_t fixed = budget.model() + budget.stepScratch + shortage.overhead;
+  // A job that has been through its optimizer's step has shown that they fit.
+  const auto& position = shortage.facts.position;
+  const bool hasStepped =
+      position && position->step > 1 && position->phase != Phase::Optimizer &&
+      std::ranges::count(shortage.facts.holders, "optimizer", &Holder::category) != 0;
+  return budget.gradients != 0 && !hasStepped && fixed > limit;
+}
+
+}  // namespace cuwhy
