@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "cures")
 
 from support import BUILD, Cuwhy  # noqa: E402
 

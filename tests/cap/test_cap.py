@@ -150,7 +150,8 @@ def test_gpus_are_matched_by_uuid(cuwhy):
     job = f"""
         import subprocess
         for gpu in '012':
-            subprocess.run([sys.executable, '-c', {child!r}], env=dict(os.environ, CUDA_VISIBLE_DEVICES=gpu))
+            env = dict(os.environ, CUDA_VISIBLE_DEVICES=gpu)
+            subprocess.run([sys.executable, '-c', {child!r}], env=env)
     """
     result = cuwhy.job(job, "--cap=0=0,5G, 1=25%", gpu="1Gx3", env={"CUDA_VISIBLE_DEVICES": "2,0"})
     assert result.stdout.split() == ["256", "1024", "512"]
@@ -308,7 +309,8 @@ def test_a_stale_or_redirected_ledger_harms_nobody(cuwhy, damage):
     name = f"--cap-group={cuwhy.folder}"
     job = (
         CHILD
-        + "    print(ledger(), os.stat(os.path.dirname(ledger())).st_mode & 0o777, free_bytes(cuda))"
+        + "    mode = os.stat(os.path.dirname(ledger())).st_mode & 0o777\n"
+        + "    print(ledger(), mode, free_bytes(cuda))"
     )
     first = cuwhy.job(job, "--cap=500M", name).stdout
     path, mode, free = first.split()

@@ -9,13 +9,15 @@ TORCHRUN = [torch_python("2.11"), "-m", "torch.distributed.run"]
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n"]
 # The last rank asks for too much, and the others wait to be stopped.
 RANK_JOB = """
-    rank = int(os.environ.get('OMPI_COMM_WORLD_RANK') or os.environ.get('RANK') or os.environ['SLURM_PROCID'])
+    get = os.environ.get
+    rank = int(get('OMPI_COMM_WORLD_RANK') or get('RANK') or get('SLURM_PROCID'))
     cuda = start(rank)
     cuda.get('cuMemAlloc_v2', 100 * MiB)
     os.mkdir(f'{os.environ["CUWHY_RUN_FOLDER"]}/ready{rank}')
     if len(sys.argv) == 1:
         sys.exit()
-    while rank != int(sys.argv[1]) or sum('ready' in name for name in os.listdir(os.environ['CUWHY_RUN_FOLDER'])) <= rank:
+    ready = lambda: sum('ready' in name for name in os.listdir(get('CUWHY_RUN_FOLDER')))
+    while rank != int(sys.argv[1]) or ready() <= rank:
         time.sleep(0.05)
     cuda.get('cuMemAlloc_v2', 500 * MiB)
     cuda.get('cuMemAlloc_v2', 500 * MiB)
@@ -72,7 +74,8 @@ def test_a_casualtys_error_is_not_the_jobs(cuwhy, fault, cause, words):
     )
     verdict = cuwhy.explain()["verdict"]
     assert verdict["cause"] == cause
-    assert verdict["summary"].startswith("rank 1 failed first") and words in verdict["summary"]
+    assert verdict["summary"].startswith("rank 1 failed first")
+    assert words in verdict["summary"]
 
 
 def test_ranks_that_all_touch_gpu_0(cuwhy):
