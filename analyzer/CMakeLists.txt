@@ -17,7 +17,8 @@ read_headers(enums "${CMAKE_CURRENT_BINARY_DIR}/nvidia_enums.h"
           cublasOperation_t cublasComputeType_t cublasGemmAlgo_t cublasPointerMode_t cublasLtOrder_t
           cublasLtPointerMode_t cublasLtEpilogue_t nvmlReturn_t)
 
-file(GLOB sources CONFIGURE_DEPENDS causes/*.cpp facts/*.cpp launch/*.cpp read/*.cpp report/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS causes/*.cpp doctor/*.cpp facts/*.cpp facts/pasted/*.cpp
+     fit/*.cpp launch/*.cpp read/*.cpp report/*.cpp)
 add_library(cuwhy_analyzer STATIC ${sources} nvidia_enums.h)
 target_include_directories(cuwhy_analyzer PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(cuwhy_analyzer SYSTEM PUBLIC "${SPDLOG_INCLUDE_DIR}" "${FMT_INCLUDE_DIR}")
@@ -27,7 +28,14 @@ target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_common nlohmann_json::nlohmann
   PRIVATE cuda13_headers ${elfutils} Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
-add_executable(cuwhy cli/main.cpp)
+find_file(CHART_LIBRARY dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED)
+file(GLOB page_files report/page/*)
+set_source_files_properties(report/html_report.cpp PROPERTIES
+  COMPILE_DEFINITIONS "CUWHY_PAGE=\"${CMAKE_CURRENT_SOURCE_DIR}/report/page\";CUWHY_CHART_LIBRARY=\"${CHART_LIBRARY}\""
+  OBJECT_DEPENDS "${page_files};${CHART_LIBRARY}")
+
+file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(cuwhy ${command_sources})
 target_link_libraries(cuwhy PRIVATE cuwhy_analyzer CLI11::CLI11)
 target_link_options(cuwhy PRIVATE -static-libstdc++ -static-libgcc)
 # Parsing options is not worth a minute of optimisation.

@@ -95,10 +95,9 @@ const char* preallocatorIn(const Stack& stack) {
   return isCache && isInPackage(stack, "vllm") ? "vLLM" : nullptr;
 }
 
-std::optional<Fix> resizePreallocation(const Stack& stack, uint64_t bytes) {
-  const char* found = preallocatorIn(stack);
-  if (found == nullptr) return std::nullopt;
-  const std::string_view framework = found;
+std::optional<Fix> resizePreallocation(const char* preallocator, uint64_t bytes) {
+  if (preallocator == nullptr) return std::nullopt;
+  const std::string_view framework = preallocator;
   if (framework == "JAX") {
     return Fix{"Let JAX take memory only as it needs it.",
                {{"XLA_PYTHON_CLIENT_PREALLOCATE", "false"}}};

@@ -15,8 +15,8 @@ Fix raiseTheCap(const Shortage& shortage);
 std::optional<Fix> shrinkTheBatch(const Shortage& shortage);
 
 // For a framework that takes a block of its own choosing up front: the setting that gives it
-// `bytes`. Empty if the stack is in no such framework.
-std::optional<Fix> resizePreallocation(const Stack& stack, uint64_t bytes);
+// `bytes`. Empty for null, which preallocatorIn gives for a stack in no such framework.
+std::optional<Fix> resizePreallocation(const char* preallocator, uint64_t bytes);
 const char* preallocatorIn(const Stack& stack);
 
 // Whether a frame lies in the Python package or the native library of that name.

@@ -22,9 +22,18 @@ std::pair<int, int> firstCudaFor(const Gpu& gpu) {
 
 std::optional<Verdict> findBuildTooOldForGpu(const Facts& facts) {
   const Gpu* gpu = gpuOfFailure(facts);
+  const bool lacksImage = failedWith(facts, {"NO_BINARY_FOR_GPU", "NoKernelImageForDevice"});
+  if (gpu == nullptr && lacksImage) {
+    return Verdict{
+        "build-too-old-for-gpu",
+        Confidence::Likely,
+        "the job has no kernels for this GPU",
+        {describeResult(facts.failure->call) + "."},
+        {{"Install a build for this GPU's compute capability: an RTX 50 needs CUDA 12.8 or later, "
+          "and new builds drop old GPUs. Compile extensions again with TORCH_CUDA_ARCH_LIST."}}};
+  }
   if (gpu == nullptr) return std::nullopt;
   const auto first = firstCudaFor(*gpu);
-  const bool lacksImage = failedWith(facts, {"NO_BINARY_FOR_GPU", "NoKernelImageForDevice"});
   const Library* cublas = findLibrary(facts, "cublas");
   // Within CUDA 11, cuBLAS's minor runs ahead of the toolkit's, and later GPUs run earlier code.
   const auto version = cublas != nullptr ? parseVersion(cublas->version) : std::pair(0, 0);

@@ -44,6 +44,8 @@ Verdict firstAnswer(const Facts& facts) {
                           findLibraryMismatch,
                           findDtypeNotImplemented,
                           findPoolLimit,
+                          findServingBudget,
+                          findWhatTextLeavesOpen,
                           findNotCuda}) {
     if (auto verdict = find(facts)) return *verdict;
   }
@@ -54,7 +56,9 @@ Verdict firstAnswer(const Facts& facts) {
 
 Verdict judge(const Facts& facts) {
   Verdict verdict = firstAnswer(facts);
-  if (facts.firstToFail && !facts.ranks.empty() && facts.processes[*facts.firstToFail].rank) {
+  if (facts.pasted) addLimitsOfText(facts, verdict);
+  if (facts.firstToFail && (!facts.ranks.empty() || facts.pasted) &&
+      facts.processes[*facts.firstToFail].rank) {
     verdict.summary =
         nameOfProcess(facts, *facts.firstToFail, false) + " failed first: " + verdict.summary;
   }

@@ -55,6 +55,12 @@ std::optional<Verdict> findCapReached(const Shortage& shortage);
 std::optional<Verdict> findOptimizerState(const Shortage& shortage);
 std::optional<Verdict> findGpuTooSmall(const Shortage& shortage);
 
+std::optional<Verdict> findServingBudget(const Facts& facts);
+
+// For a pasted error
+std::optional<Verdict> findWhatTextLeavesOpen(const Facts& facts);
+void addLimitsOfText(const Facts& facts, Verdict& verdict);
+
 // Whether the request that was refused is a framework's own up-front block.
 bool isPreallocation(const Shortage& shortage);
 

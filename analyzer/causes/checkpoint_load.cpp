@@ -28,9 +28,11 @@ std::optional<Verdict> findCheckpointLoad(const Shortage& shortage) {
                        isLoading ? "torch.load is putting a checkpoint on the GPU"
                                  : "a checkpoint from torch.load is still on the GPU");
   verdict.evidence.push_back(
-      fmt::format("{} {} {}, beside {} that the job held anyway.", placeOf(*stack, facts),
-                  isLoading ? "had asked for" : "holds", formatSize(withRequest),
-                  formatSize(excess(shortage.memory.tensors.value_or(0), bytes))));
+      facts.pasted
+          ? shortage.describe()
+          : fmt::format("{} {} {}, beside {} that the job held anyway.", placeOf(*stack, facts),
+                        isLoading ? "had asked for" : "holds", formatSize(withRequest),
+                        formatSize(excess(shortage.memory.tensors.value_or(0), bytes))));
   verdict.evidence.emplace_back(
       "Tensors go back to the device that saved them, and load_state_dict copies them again.");
   if (shortage.strangers >= shortage.total / 4) {

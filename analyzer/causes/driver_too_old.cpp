@@ -19,6 +19,16 @@ std::optional<Verdict> findDriverTooOld(const Facts& facts) {
   const bool isImplied = facts.runtimeAndOlderDriver &&
                          (exception == nullptr || exception->mentions({"cuda", "gpu", "driver"}));
   const Library* driver = findLibrary(facts, "driver");
+  if (facts.pasted && (saysSo || wasRefused) && driver == nullptr) {
+    return Verdict{
+        "driver-too-old",
+        Confidence::Likely,
+        "the job's CUDA is newer than the driver",
+        {"With no driver at all, as in a container without --gpus, the message is the same."},
+        {{"Compare the job's CUDA version with the one that nvidia-smi shows. Update the driver, "
+          "or install an older build."}},
+        {"no-device"}};
+  }
   if ((!wasRefused && !saysSo && !isImplied) || driver == nullptr || driver->version.empty())
     return std::nullopt;
 

@@ -12,9 +12,11 @@ namespace cuwhy {
 std::optional<Verdict> findDtypeNotImplemented(const Facts& facts) {
   const Exception* exception = facts.exception();
   if (exception == nullptr || facts.failure) return std::nullopt;
-  static const std::regex kForm(R"re("([^"\n]{1,80})" not implemented for '(\w{1,40})')re");
+  static const std::regex kForm(R"re("([^"]{1,80})"notimplementedfor'(\w{1,40})')re");
   std::smatch parts;
-  const std::string text = exception->message + "\n" + exception->causes;
+  std::string text = exception->message + exception->causes;
+  // A pasted text may be wrapped anywhere, and escaped for Markdown.
+  std::erase_if(text, [](char c) { return c == ' ' || c == '\n' || c == '\\'; });
   if (!std::regex_search(text, parts, kForm) || parts.str(1).find("cpu") != std::string::npos)
     return std::nullopt;
   const std::string type = parts[2];
@@ -32,7 +34,10 @@ std::optional<Verdict> findDtypeNotImplemented(const Facts& facts) {
     verdict.evidence.push_back(fmt::format("It was needed by {}, the backward of {}",
                                            node->function, describeLine(forward, facts)));
   }
-  const std::string place = placeOf(forward, facts);
+  const bool isInBackward =
+      node == stack.end() && std::ranges::count(stack, "backward", &Frame::function) != 0;
+  const std::string place =
+      isInBackward ? "that operator in the forward pass" : placeOf(forward, facts);
   if (type == "ComplexHalf") {
     verdict.fixes.push_back(
         {"A half-precision FFT makes that type. Cast its input to float32 with .float(), outside "

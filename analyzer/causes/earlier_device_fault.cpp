@@ -18,9 +18,11 @@ std::optional<Verdict> findEarlierDeviceFault(const Facts& facts) {
   const std::string status = statusName(format::Api::Driver, *fault);
 
   Verdict verdict{"earlier-device-fault", Confidence::Proven,
-                  isBlocking ? "a kernel faulted with " + status
-                             : fmt::format("a kernel had faulted with {}, and {} is a bystander",
-                                           status, failure.call.name)};
+                  isBlocking
+                      ? "a kernel faulted with " + status
+                      : fmt::format("a kernel had faulted with {}, and {} is a bystander", status,
+                                    failure.call.name.empty() ? "the call that reported it"
+                                                              : failure.call.name)};
   verdict.evidence.emplace_back(
       isBlocking ? "Launches were synchronous, so the newest kernel is the one that faulted."
                  : "Launches run ahead of the GPU, so the kernel at fault is one of the last, and "

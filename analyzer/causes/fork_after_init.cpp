@@ -34,14 +34,15 @@ std::optional<Verdict> findForkAfterInit(const Facts& facts) {
                     describeResult(facts.failure->call), parent->pid));
   }
   const std::string line = describeLine(facts.firstCudaCall, facts);
-  if (!line.empty()) verdict.evidence.push_back("CUDA was first used at " + line);
+  if (!facts.firstCudaCall.empty()) verdict.evidence.push_back("CUDA was first used at " + line);
   const bool isInLoader = exception != nullptr && exception->mentions({"DataLoader"});
   verdict.fixes.push_back(
       {isInLoader ? "Keep the dataset on the CPU and move each batch in the loop, or pass "
                     "multiprocessing_context=\"spawn\" to the DataLoader."
-       : facts.coverage.python ? "Start the children with multiprocessing.get_context(\"spawn\"), "
-                                 "or fork before the first CUDA call."
-                               : "Fork before the first CUDA call, or exec in the child."});
+       : facts.coverage.python || saysSo
+           ? "Start the children with multiprocessing.get_context(\"spawn\"), "
+             "or fork before the first CUDA call."
+           : "Fork before the first CUDA call, or exec in the child."});
   return verdict;
 }
 

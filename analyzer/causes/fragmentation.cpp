@@ -24,7 +24,8 @@ std::optional<Fix> allocatorSetting(const Shortage& shortage) {
   const std::string key = canExpand ? "expandable_segments:" : "max_split_size_mb:";
   const std::string setting = key + (canExpand ? "True" : std::to_string(mebibytes));
 
-  const auto [variable, current] = allocatorVariable(facts.processes[shortage.failure.process]);
+  const auto [variable, current] =
+      allocatorVariable(facts.processes[shortage.failure.process].environment);
   if (current.find(setting) != std::string::npos ||
       current.find("cudaMallocAsync") != std::string::npos)
     return std::nullopt;
@@ -38,7 +39,10 @@ std::optional<Fix> allocatorSetting(const Shortage& shortage) {
 std::optional<Verdict> findFragmentation(const Shortage& shortage) {
   const Facts& facts = shortage.facts;
   const uint64_t cached = shortage.memory.cached.value_or(0);
-  if (cached == 0 || shortage.live() > shortage.limit()) return std::nullopt;
+  if (cached == 0 || !shortage.knowsShares() ||
+      (facts.pasted && shortage.memory.free > shortage.requested + 64 * kMiB) ||
+      shortage.live() > shortage.limit())
+    return std::nullopt;
   // PyTorch hints at this on every failure. A pool always has some idle, and a job that has not got
   // through its first step may be about to need that too.
   const bool hadAsMuch = facts.processes[shortage.failure.process].peakTensors >=

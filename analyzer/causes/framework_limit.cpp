@@ -52,7 +52,7 @@ std::optional<Verdict> findFrameworkLimit(const Shortage& shortage) {
   verdict.evidence = {shortage.describe(), "The driver was never asked."};
 
   const auto [variable, current] =
-      allocatorVariable(shortage.facts.processes[shortage.failure.process]);
+      allocatorVariable(shortage.facts.processes[shortage.failure.process].environment);
   Fix fix{fmt::format(
       "Remove the call of torch.cuda.set_per_process_memory_fraction, or give it at least {:.2f}.",
       least)};
@@ -68,9 +68,18 @@ std::optional<Verdict> findFrameworkLimit(const Shortage& shortage) {
 // Other frameworks' pools are closed to us, so their own words are the evidence.
 std::optional<Verdict> findPoolLimit(const Facts& facts) {
   const Exception* exception = facts.exception();
-  if (exception == nullptr || facts.failure || !facts.peak) return std::nullopt;
+  if (exception == nullptr || facts.failure || (!facts.peak && !facts.pasted)) return std::nullopt;
   for (const Limit& limit : kLimits) {
     if (!exception->mentions({limit.phrase})) continue;
+    Fix fix{limit.advice};
+    if (limit.variable != nullptr) fix.environment[limit.variable] = limit.value;
+    if (facts.pasted) {
+      return Verdict{"framework-limit",
+                     Confidence::Likely,
+                     fmt::format("{} refused by a limit of its own", limit.framework),
+                     {"Its message is about its own pool, and not a refusal by the driver."},
+                     {fix}};
+    }
     const uint64_t whole = facts.cap ? facts.cap->bytes : facts.peak->total.value_or(UINT64_MAX);
     const uint64_t room = excess(
         whole, facts.peak->bytes + (facts.memory ? facts.memory->otherProcesses.value_or(0) : 0));
@@ -86,8 +95,6 @@ std::optional<Verdict> findPoolLimit(const Facts& facts) {
                        "framework's own message lists what is in it."}},
                      {"leak", "fragmentation"}};
     }
-    Fix fix{limit.advice};
-    if (limit.variable != nullptr) fix.environment[limit.variable] = limit.value;
     return Verdict{
         "framework-limit",
         Confidence::Likely,

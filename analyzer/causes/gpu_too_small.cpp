@@ -48,6 +48,9 @@ void addDoubts(const Shortage& shortage, Verdict& verdict) {
 }  // namespace
 
 std::optional<Verdict> findGpuTooSmall(const Shortage& shortage) {
+  const bool hadRoom =
+      shortage.facts.pasted && shortage.memory.free > shortage.requested + 64 * kMiB;
+  if (!shortage.knowsShares() || hadRoom) return std::nullopt;
   Verdict verdict = shortage.verdict("gpu-too-small", Confidence::Likely,
                                      "the job needs more than its " + formatSize(shortage.total));
   verdict.evidence.push_back(shortage.describe());
@@ -81,7 +84,7 @@ std::optional<Verdict> findGpuTooSmall(const Shortage& shortage) {
     text +=
         " Most of it is parameters, which no batch size changes: load the model in half precision "
         "or quantised, or split it over GPUs.";
-  } else if (!smallerBatch) {
+  } else if (!smallerBatch && !shortage.facts.pasted) {
     text += " Shrink the request or the largest holders, or use a larger GPU.";
   }
   verdict.fixes.push_back({text});

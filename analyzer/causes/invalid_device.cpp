@@ -17,6 +17,16 @@ std::optional<Verdict> findInvalidDevice(const Facts& facts) {
   const bool saysSo = !facts.failure && exception != nullptr &&
                       exception->mentions({"invalid device ordinal", "Invalid device id"});
   if (!wasRefused && !isInCheckpoint && !saysSo) return std::nullopt;
+  if (facts.pasted) {
+    return Verdict{
+        "invalid-device",
+        Confidence::Likely,
+        "the job asks for a GPU that it cannot see",
+        {"The GPUs in CUDA_VISIBLE_DEVICES are numbered from 0 again."},
+        {{isInCheckpoint
+              ? "Pass map_location=\"cpu\" to torch.load."
+              : "Use a lower number, and start no more ranks on a host than it has GPUs."}}};
+  }
 
   const ProcessFacts& process =
       facts.processes[facts.failure ? facts.failure->process : *facts.raised];

@@ -83,20 +83,27 @@ std::optional<Verdict> findByStack(const Shortage& shortage) {
     return std::ranges::any_of(stack, [](const Frame& frame) {
       return frame.isPython && !frame.isUsers &&
              (frame.file.find("/optimizer/") != std::string::npos ||
+              frame.file.find("/torch/optim/") != std::string::npos ||
               frame.file.find("/optimizers/") != std::string::npos);
     });
   };
-  if (shortage.memory.tensors || !isInOptimizer(shortage.failure.stack)) return std::nullopt;
+  // Some trainers run the whole step as the optimizer's closure.
+  const Stack& stack = shortage.failure.stack;
+  const Stack inner(stack.begin(), std::ranges::find_if(stack, [](const Frame& frame) {
+                      return frame.function == "closure" || frame.function == "backward" ||
+                             frame.function == "forward";
+                    }));
+  if (shortage.facts.coverage.tensors || !isInOptimizer(inner)) return std::nullopt;
   uint64_t bytes = 0;
   for (const Holder& holder : shortage.facts.holders)
     bytes += isInOptimizer(holder.stack) ? holder.bytes : 0;
   Verdict verdict =
       shortage.verdict("optimizer-state", Confidence::Possible,
                        "the optimizer's state does not fit, which no batch size changes");
-  verdict.evidence = {
-      shortage.describe(),
-      "The optimizer had taken " + formatSize(bytes) +
-          " by then. If the job also fails at a batch size of 1, this is the cause."};
+  verdict.evidence = {shortage.describe(),
+                      (bytes != 0 ? "The optimizer had taken " + formatSize(bytes) + " by then."
+                                  : "It failed inside the optimizer.") +
+                          " If the job also fails at a batch size of 1, this is the cause."};
   verdict.fixes = {
       {"Use a lighter optimizer, train only part of the model, or shard it over GPUs."}};
   verdict.alternatives = {"gpu-too-small"};

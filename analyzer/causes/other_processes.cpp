@@ -17,6 +17,7 @@ std::string describeNeighbour(const Neighbour& neighbour) {
       neighbour.isGraphics ? ", graphics" : "");
   if (!neighbour.bytes) return text + " is on the GPU; NVML gives no size for it.";
   text += " holds " + formatSize(*neighbour.bytes);
+  if (!neighbour.bytesAtStart) return text + ".";
   if (neighbour.bytesAtStart == 0U) return text + ", and came after the job started.";
   if (neighbour.bytesAtStart < *neighbour.bytes / 10 * 9) {
     text += ", up from " + formatSize(neighbour.bytesAtStart.value_or(0)) + " when the job started";
@@ -49,7 +50,9 @@ std::optional<Verdict> findOtherProcesses(const Shortage& shortage) {
       "other-processes", hadItBefore && hasGrown ? Confidence::Proven : Confidence::Likely,
       fmt::format("other processes hold {} of its {}{}", share, formatSize(shortage.total),
                   names.empty() ? "" : ": " + names));
-  verdict.evidence.push_back(shortage.describe() + " Alone on the GPU, that would have fitted.");
+  verdict.evidence.push_back(
+      shortage.describe() +
+      (shortage.knowsShares() ? " Alone on the GPU, that would have fitted." : ""));
   constexpr size_t kMostNamed = 4;
   for (size_t i = 0; i < std::min(facts.neighbours.size(), kMostNamed); ++i) {
     verdict.evidence.push_back(describeNeighbour(facts.neighbours[i]));
@@ -57,23 +60,31 @@ std::optional<Verdict> findOtherProcesses(const Shortage& shortage) {
   if (!facts.listingCaveat.empty()) verdict.evidence.push_back(facts.listingCaveat);
   if (facts.neighbours.empty()) {
     verdict.evidence.emplace_back(
-        facts.coverage.nvml
+        facts.pasted ? "nvidia-smi, run on that machine, lists them."
+        : facts.coverage.nvml
             ? "NVML lists none of them, as in a container; run nvidia-smi on the host."
             : "NVML could not be read, so their names are not known; try nvidia-smi.");
   }
 
   const uint64_t room =
       memory.jobBytes() + memory.free.value_or(excess(shortage.limit(), shortage.held()));
-  if (isPreallocation(shortage)) {
-    if (auto fix = resizePreallocation(shortage.failure.stack, room - memory.jobBytes()))
+  if (const bool isTaichis = facts.pasted && facts.pasted->framework == "Taichi";
+      isTaichis || isPreallocation(shortage)) {
+    // The table in a text is from when the job had no context.
+    const uint64_t bytes = excess(room - memory.jobBytes(), isTaichis ? 100 * kMiB : 0);
+    if (auto fix = resizePreallocation(
+            isTaichis ? "Taichi" : preallocatorIn(shortage.failure.stack), bytes))
       verdict.fixes.push_back(*fix);
   }
-  verdict.fixes.push_back(
-      {fmt::format("Free at least {} by closing {}, or choose another GPU with "
-                   "CUDA_VISIBLE_DEVICES. Beside them, "
-                   "the job's allocations can total {} now.",
-                   formatSize(std::max(excess(memory.jobBytes() + shortage.asked, room), kMiB)),
-                   names.empty() ? "what else uses this GPU" : names, formatSize(room))});
+  verdict.fixes.push_back({fmt::format(
+      "Free {} by closing {}, or choose another GPU with "
+      "CUDA_VISIBLE_DEVICES. Beside them, "
+      "the job's allocations can total {} now.",
+      shortage.knowsShares()
+          ? "at least " +
+                formatSize(std::max(excess(memory.jobBytes() + shortage.asked, room), kMiB))
+          : "memory",
+      names.empty() ? "what else uses this GPU" : names, formatSize(room))});
   if (auto fix = shrinkTheBatch(shortage); fix && !fix->values.empty())
     verdict.fixes.push_back(*fix);
   return verdict;

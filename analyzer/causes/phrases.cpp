@@ -39,7 +39,7 @@ std::string describeUnseen(const Note& note) {
 }
 
 std::string describeResult(const RecordedCall& call) {
-  return call.name + " returned " + call.statusName();
+  return (call.name.empty() ? "A call" : call.name) + " returned " + call.statusName();
 }
 
 std::string countOf(uint64_t count, const std::string& noun) {
@@ -101,7 +101,7 @@ std::string describeCrossing(const Facts& facts) {
 
 std::string placeOf(const Stack& stack, const Facts& facts) {
   const Frame* lead = leadingFrame(stack);
-  if (lead == nullptr) return "";
+  if (lead == nullptr) return facts.pasted ? "the line that failed" : "";
   Frame frame = *lead;
   if (!frame.file.empty()) frame.function.clear();
   return describeFrame(frame, facts.directory);

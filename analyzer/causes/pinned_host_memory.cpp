@@ -15,13 +15,15 @@ std::optional<Verdict> findPinnedHostMemory(const Facts& facts) {
       "pinned-host-memory",
       Confidence::Proven,
       "out of pinned host memory (RAM); the GPU's memory is not the problem",
-      {fmt::format("{} was refused{}, with {} pinned by this process already.", refusal->name,
-                   requested ? " " + formatSize(*requested) : "",
-                   formatSize(facts.pinnedHostBytes))},
-      {{facts.coverage.python ? "Pin less: pass pin_memory=False to the DataLoader or drop "
-                                "pin_memory(), or lower num_workers and prefetch_factor."
-                              : "Pin less at once, or use ordinary host memory at " +
-                                    placeOf(facts.failure->stack, facts) + "."},
+      {facts.pasted ? "The call that was refused takes host memory."
+                    : fmt::format("{} was refused{}, with {} pinned by this process already.",
+                                  refusal->name, requested ? " " + formatSize(*requested) : "",
+                                  formatSize(facts.pinnedHostBytes))},
+      {{facts.coverage.python || facts.pasted
+            ? "Pin less: pass pin_memory=False to the DataLoader or drop "
+              "pin_memory(), or lower num_workers and prefetch_factor."
+            : "Pin less at once, or use ordinary host memory at " +
+                  placeOf(facts.failure->stack, facts) + "."},
        {"Or give the job more RAM, and check ulimit -l and the container's memory limit."}}};
 }
 

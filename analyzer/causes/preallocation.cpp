@@ -33,8 +33,8 @@ bool isEarly(const Holder& block, const Facts& facts) {
 std::optional<Verdict> findRefusedBlock(const Shortage& shortage) {
   const Stack& stack = shortage.failure.stack;
   const auto share = defaultShare(shortage.requested, shortage);
-  if (share && preallocatorIn(stack) == nullptr && !shortage.failure.isTensorRefusal &&
-      shortage.failure.requested) {
+  if (share && !shortage.facts.pasted && preallocatorIn(stack) == nullptr &&
+      !shortage.failure.isTensorRefusal && shortage.failure.requested) {
     Verdict verdict = shortage.verdict(
         "preallocation", Confidence::Possible,
         fmt::format("a library asks for {}% of the GPU in one block, which does not fit", *share));
@@ -46,7 +46,8 @@ std::optional<Verdict> findRefusedBlock(const Shortage& shortage) {
     return verdict;
   }
   if (!isPreallocation(shortage)) return std::nullopt;
-  const auto fix = resizePreallocation(stack, excess(shortage.limit(), shortage.held()));
+  const auto fix =
+      resizePreallocation(preallocatorIn(stack), excess(shortage.limit(), shortage.held()));
   if (!fix) return std::nullopt;
   Verdict verdict =
       shortage.verdict("preallocation", Confidence::Likely,
@@ -54,6 +55,22 @@ std::optional<Verdict> findRefusedBlock(const Shortage& shortage) {
                                    preallocatorIn(stack), formatSize(shortage.requested)));
   verdict.evidence.push_back(shortage.describe());
   verdict.fixes.push_back(*fix);
+  return verdict;
+}
+
+// PyTorch's message says how much of its process is not its own.
+std::optional<Verdict> findLodger(const Shortage& shortage) {
+  const uint64_t bytes = shortage.memory.direct.value_or(0);
+  if (!shortage.facts.pasted || bytes < std::max(2 * kGiB, shortage.total / 3)) return std::nullopt;
+  Verdict verdict =
+      shortage.verdict("preallocation", Confidence::Likely,
+                       "something else in the same process holds " + formatSize(bytes));
+  verdict.evidence = {
+      shortage.describe(),
+      "TensorFlow and JAX take most of the GPU at their first call, even if they only load data."};
+  verdict.fixes = {
+      {"Have them take memory only as they need it.",
+       {{"TF_FORCE_GPU_ALLOW_GROWTH", "true"}, {"XLA_PYTHON_CLIENT_PREALLOCATE", "false"}}}};
   return verdict;
 }
 
@@ -76,7 +93,7 @@ bool isPreallocation(const Shortage& shortage) {
 std::optional<Verdict> findPreallocation(const Shortage& shortage) {
   const Facts& facts = shortage.facts;
   if (auto verdict = findRefusedBlock(shortage)) return verdict;
-  if (facts.holders.empty()) return std::nullopt;
+  if (facts.holders.empty()) return findLodger(shortage);
   const Holder& block = facts.holders.front();
   const char* framework = preallocatorIn(block.stack);
   const bool isCache = framework != nullptr && std::string_view(framework) == "vLLM";
@@ -106,7 +123,7 @@ std::optional<Verdict> findPreallocation(const Shortage& shortage) {
   // What else the job is about to ask for is unknown, so half of what could stay does.
   const uint64_t fits =
       excess(block.bytes, shortage.needed() - std::min(shortage.needed(), shortage.limit())) / 2;
-  if (const auto fix = resizePreallocation(block.stack, fits)) {
+  if (const auto fix = resizePreallocation(framework, fits)) {
     verdict.fixes.push_back(*fix);
   } else if (share == 75) {
     verdict.fixes.push_back({"That share is XLA's default. Let it take memory only as it needs it.",

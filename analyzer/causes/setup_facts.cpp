@@ -40,11 +40,11 @@ std::pair<int, int> parseVersion(const std::string& version) {
   return numbers;
 }
 
-std::pair<std::string, std::string> allocatorVariable(const ProcessFacts& process) {
+std::pair<std::string, std::string> allocatorVariable(
+    const std::map<std::string, std::string>& environment) {
   // Every version reads the first, and prefers it.
   for (const char* name : {"PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"}) {
-    if (const auto found = process.environment.find(name); found != process.environment.end())
-      return *found;
+    if (const auto found = environment.find(name); found != environment.end()) return *found;
   }
   return {"PYTORCH_CUDA_ALLOC_CONF", ""};
 }

@@ -22,8 +22,9 @@ std::optional<std::string> visibleDevices(const Facts& facts);
 // The first two numbers in it; zeros if there are none.
 std::pair<int, int> parseVersion(const std::string& version);
 
-// The variable that configures PyTorch's allocator in this process, and its value.
-std::pair<std::string, std::string> allocatorVariable(const ProcessFacts& process);
+// The variable that configures PyTorch's allocator in this environment, and its value.
+std::pair<std::string, std::string> allocatorVariable(
+    const std::map<std::string, std::string>& environment);
 // With `option`, "key:value", in the place of any other value for that key.
 std::string withOption(const std::string& options, const std::string& option);
 

@@ -31,6 +31,18 @@ void shareOutTheRest(Shortage& shortage) {
   }
 }
 
+// A text may lack any figure, and nothing is assumed in its place.
+Shortage shortageInText(const Facts& facts) {
+  const Memory& memory = *facts.memory;
+  Shortage shortage{facts, *facts.failure, memory, memory.total.value_or(UINT64_MAX / 4)};
+  shortage.requested = shortage.asked =
+      std::min(facts.failure->requested.value_or(0), UINT64_MAX / 4);
+  shortage.isFrameworks = facts.failure->call.api == format::Api::Framework && memory.total &&
+                          memory.free >= shortage.requested;
+  if (shortage.knowsShares() || memory.otherProcesses) shareOutTheRest(shortage);
+  return shortage;
+}
+
 }  // namespace
 
 uint64_t Shortage::limit() const {
@@ -48,6 +60,10 @@ Verdict Shortage::verdict(const char* cause, Confidence confidence,
 }
 
 std::string Shortage::describe() const {
+  if (!knowsShares()) {
+    return failure.requested ? "The request was for " + formatSize(requested) + "."
+                             : "The text does not give the request's size.";
+  }
   if (failure.capRefusal) {
     return fmt::format("With its context, the job held {} of the {} cap, and asked for {} more.",
                        formatSize(failure.capRefusal->jobBytes), formatSize(memory.cap.value_or(0)),
@@ -72,6 +88,7 @@ std::optional<Shortage> findShortage(const Facts& facts) {
   if (refusal == nullptr && isInCublas) refusal = &facts.failure->call;
   if (refusal == nullptr || allocatesHostMemory(*refusal) || refusal->name.ends_with("Managed"))
     return std::nullopt;
+  if (facts.pasted) return shortageInText(facts);
   const Failure& failure = *facts.failure;
   const Memory& memory = *facts.memory;
   const bool isCapped = failure.capRefusal && memory.cap;

@@ -20,6 +20,10 @@ struct Shortage {
   bool isCap = false;         // the cap refused, and the GPU had room
   bool isFrameworks = false;  // the framework refused without asking the driver, which had room
 
+  // False for a text that does not say how much of the GPU was the job's.
+  bool knowsShares() const {
+    return !facts.pasted || (memory.tensors && memory.total && memory.free);
+  }
   // The most that the job could have had, overhead included.
   uint64_t limit() const;
   // With the request: what is live, and that with the pool's idle memory as it lies.

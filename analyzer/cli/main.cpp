@@ -1,41 +1,32 @@
 // The cuwhy command: its options, and what each subcommand calls.
+#include <poll.h>
+
 #include <CLI/CLI.hpp>
 #include <cstring>
-#include <filesystem>
 
-#include "causes/causes.h"
+#include "cli/commands.h"
+#include "cli/completion.h"
 #include "common/file.h"
 #include "common/settings.h"
-#include "facts/gather.h"
+#include "doctor/survey.h"
+#include "launch/cards.h"
 #include "launch/gpu_probe.h"
-#include "launch/run.h"
 #include "launch/watcher.h"
 #include "read/input_error.h"
-#include "report/call_log.h"
 #include "report/diagnostics.h"
-#include "report/json_report.h"
-#include "report/reproducer.h"
-#include "report/terminal.h"
+#include "simulator/variables.h"
 
 namespace cuwhy {
 namespace {
 
-constexpr int kUnusableInput = 2;
-
-struct Options {
-  RunOptions run;
-  LogOptions log;
-  std::string dump;
-  bool isJson = false;
-  std::string output;
-};
+std::string notEmpty(const std::string& text) { return text.empty() ? "it is empty" : ""; }
 
 CLI::Option* addRepeatable(CLI::App& command, const char* name, auto& values, const char* form,
                            const char* help) {
   return command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
-CLI::App& addRun(CLI::App& app, RunOptions& options) {
+void addRun(CLI::App& app, RunOptions& options) {
   CLI::App& run =
       *app.add_subcommand("run", "Run a command, record its GPU calls, and say why it fails");
   run.footer(
@@ -56,7 +47,6 @@ CLI::App& addRun(CLI::App& app, RunOptions& options) {
   run.add_flag("-q,--quiet", options.isQuiet, "Print no report");
 
   run.option_defaults()->group("Cap");
-  const auto notEmpty = [](const std::string& text) { return text.empty() ? "it is empty" : ""; };
   run.add_option("--cap", options.cap.size,
                  "The most that the job may use of each GPU: 8G, 50%, 0=8G,1=4G")
       ->type_name("SIZE")
@@ -92,7 +82,6 @@ CLI::App& addRun(CLI::App& app, RunOptions& options) {
   addRepeatable(run, "--sim-real", simulation.realLibraries, "LIBRARY",
                 "Load NVIDIA's own cudart, cublas, cublasLt or nccl")
       ->needs(simulate);
-  return run;
 }
 
 void addDump(CLI::App& command, std::string& dump) {
@@ -100,27 +89,101 @@ void addDump(CLI::App& command, std::string& dump) {
       ->type_name("");
 }
 
-CLI::App& addExplain(CLI::App& app, Options& options) {
-  CLI::App& explain = *app.add_subcommand("explain", "Say why a recorded job failed");
-  addDump(explain, options.dump);
+void addExplain(CLI::App& app, Options& options) {
+  CLI::App& explain =
+      *app.add_subcommand("explain", "Say why a job failed, from its dump or its error's text");
+  explain.footer(
+      "  cuwhy explain                     the latest run\n"
+      "  cuwhy explain --html report.html  with a page to keep or to attach\n"
+      "  cuwhy explain error.txt           a log, or a pasted error\n"
+      "  tail job.log | cuwhy explain -");
+  explain
+      .add_option("DUMP|TEXT_FILE|-", options.input, "What to explain (default: the latest run)")
+      ->type_name("");
   explain.add_flag("--json", options.isJson, "Print JSON");
-  return explain;
+  explain.add_option("--html", options.output, "Write a page that works offline")
+      ->type_name("FILE")
+      ->check(notEmpty);
 }
 
-CLI::App& addRepro(CLI::App& app, Options& options) {
+void addFit(CLI::App& app, Options& options) {
+  CLI::App& fit =
+      *app.add_subcommand("fit", "Say how much GPU memory a command needs, with no GPU");
+  fit.footer(
+      "  cuwhy fit python train.py --batch 64\n  cuwhy fit --gpus 2 --card h100 torchrun "
+      "--nproc-per-node 2 train.py");
+  fit.add_flag("--json", options.isJson, "Print JSON");
+  CLI::Option* steps = fit.add_option("--steps", options.fit.steps,
+                                      "Stop once the peak has held this long (default: 5)")
+                           ->type_name("N")
+                           ->check(CLI::Range(1, 1'000'000).description(""));
+  fit.add_flag("--full", options.fit.isFull, "Run the job to its end")->excludes(steps);
+  fit.add_option("--timeout", options.fit.timeoutSeconds,
+                 "How long it may go on without a training step (default: 30)")
+      ->type_name("SECONDS")
+      ->check(CLI::Range(0.1, 1e9).description(""));
+  fit.add_option("--gpus", options.fit.gpus, "How many GPUs the job sees (default: 1)")
+      ->type_name("N")
+      ->check(CLI::Range(1, sim::kMaxGpus).description(""));
+  std::vector<std::string> cards;
+  for (const Card& card : kCards) cards.emplace_back(card.id);
+  fit.add_option("--card", options.fit.card, "Whose compute capability they have (default: a100)")
+      ->type_name("CARD")
+      ->transform(CLI::IsMember(cards, CLI::ignore_case).description(""));
+  fit.add_option("--out", options.fit.out, "Where runs are kept (default: cuwhy-runs)")
+      ->type_name("DIR")
+      ->envname(kOutVariable);
+}
+
+void addWriters(CLI::App& app, Options& options) {
   CLI::App& repro = *app.add_subcommand("repro", "Write the failed GEMM as a program of its own");
   repro.footer(
       "  cuwhy repro -o repro.cpp && nvcc repro.cpp -lcublas -lcublasLt -o repro && ./repro");
-  addDump(repro, options.dump);
+  addDump(repro, options.input);
   repro.add_option("-o,--output", options.output, "Where to write it (default: standard output)")
       ->type_name("FILE");
-  return repro;
+
+  CLI::App& exporter =
+      *app.add_subcommand("export", "Write a run for Perfetto, or for PyTorch's memory viewer");
+  exporter.footer(
+      "  cuwhy export --format perfetto -o trace.json          for ui.perfetto.dev\n"
+      "  cuwhy export --format torch-snapshot -o run.pickle    for pytorch.org/memory_viz");
+  addDump(exporter, options.input);
+  exporter.add_option("--format", options.format, "What to write")
+      ->required()
+      ->type_name("")
+      ->check(CLI::IsMember({"perfetto", "torch-snapshot"}));
+  exporter.add_option("-o,--output", options.output, "Where to write it")
+      ->required()
+      ->type_name("FILE")
+      ->check(notEmpty);
+  exporter.add_option("--rank", options.rank, "Only this rank")->type_name("N");
+}
+
+void addSetUp(CLI::App& app, Options& options) {
+  CLI::App& doctor =
+      *app.add_subcommand("doctor", "Check the driver, the GPUs and the CUDA libraries here");
+  doctor.footer("  cuwhy doctor --python .venv/bin/python");
+  doctor.add_flag("--json", options.isJson, "Print JSON");
+  doctor
+      .add_option("--python", options.python,
+                  "The job's interpreter (default: the one on the PATH)")
+      ->type_name("FILE");
+
+  CLI::App& completion =
+      *app.add_subcommand("completion", "Print a script for your shell's Tab key");
+  completion.footer("  source <(cuwhy completion bash)\n  cuwhy completion fish | source");
+  completion.add_option("SHELL", options.shell)
+      ->required()
+      ->type_name("")
+      ->check(CLI::IsMember({"bash", "zsh", "fish"}));
 }
 
 void addLog(CLI::App& app, Options& options) {
   CLI::App& log = *app.add_subcommand("log", "List the recorded calls");
   log.footer("  cuwhy log --failed --stacks\n  cuwhy log --call 'cublas*' --last 5 --json");
-  addDump(log, options.dump);
+  addDump(log, options.input);
+  log.add_flag("-f,--follow", options.log.follows, "Go on printing calls until the job ends");
   log.add_flag("--json", options.log.isJson, "Print JSON Lines");
   log.add_flag("--stacks", options.log.showsStacks, "Print whole stacks");
   log.add_flag("--failed,--failures", options.log.onlyFailures, "Only calls that failed");
@@ -149,55 +212,54 @@ Split findJob(const CLI::App& run, std::span<char*> arguments) {
     if (std::strcmp(arguments[index], "--") == 0) return {index, index + 1};
     const std::string word = arguments[index];
     const CLI::Option* option = run.get_option_no_throw(word.substr(0, word.find('=')));
-    if (option == nullptr) throw InputError("run has no option " + word + "; see cuwhy run --help");
+    if (option == nullptr)
+      throw InputError(run.get_name() + " has no option " + word + "; see cuwhy " + run.get_name() +
+                       " --help");
     if (option->get_expected_min() > 0 && word.find('=') == std::string::npos) ++index;
   }
   index = std::min(index, arguments.size());
   return {index, index};
 }
 
-void explain(const Options& options) {
-  const Dump dump = openDump(options.dump);
-  Symbols symbols(dump);
-  const Facts facts = gatherFacts(dump, symbols);
-  const Verdict verdict = judge(facts);
-  const std::string text =
-      options.isJson
-          ? jsonReport(facts, verdict)
-          : terminalReport(facts, verdict, TerminalStyle::of(STDOUT_FILENO), Detail::Full);
-  std::fwrite(text.data(), 1, text.size(), stdout);
-}
-
-void reproduce(const Options& options) {
-  const Dump dump = openDump(options.dump);
-  Symbols symbols(dump);
-  const std::string program = writeReproducer(gatherFacts(dump, symbols));
-  const bool isToFile = !options.output.empty() && options.output != "-";
-  // A file of the user's that has this name by mistake is not ours to lose.
-  if (const std::string old = isToFile && std::filesystem::is_regular_file(options.output)
-                                  ? readFile(options.output)
-                                  : "";
-      !old.empty() && !old.starts_with("// cublas")) {
-    throw InputError(
-        options.output +
-        " exists, and is not a program that cuwhy wrote; remove it, or choose another name");
+std::vector<CommandWords> wordsOf(const CLI::App& app) {
+  std::vector<CommandWords> commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    commands.push_back({command->get_name()});
+    for (const CLI::Option* option : command->get_options()) {
+      for (const std::string& name : option->get_lnames())
+        commands.back().options.push_back("--" + name);
+    }
   }
-  if (isToFile && std::freopen(options.output.c_str(), "w", stdout) == nullptr)
-    throwErrno("cannot write to " + options.output);
-  std::fwrite(program.data(), 1, program.size(), stdout);
+  return commands;
 }
 
-int dispatch(std::span<char*> arguments, bool isRun) {
+int startRun(RunOptions options, const CLI::App& run, std::span<char*> arguments,
+             const Split& split) {
+  const bool isModeTyped =
+      std::ranges::any_of(arguments.first(split.optionsEnd),
+                          [](std::string_view word) { return word.starts_with("--cap-mode"); });
+  if (isModeTyped && !options.cap.isSet()) throw InputError("--cap-mode needs --cap");
+  options.isSimulated = run.count("--simulate") != 0;
+  const std::string quiet = variable(kQuietVariable);
+  options.isQuiet = options.isQuiet || (!quiet.empty() && quiet != "0");
+  return runJob(options, arguments, split.jobStart);
+}
+
+int dispatch(std::span<char*> arguments, const std::string& name) {
   Options options;
   CLI::App app("Says why a GPU job ran out of memory or failed in cuBLAS.", "cuwhy");
   app.set_version_flag("--version", "cuwhy " CUWHY_VERSION);
   app.require_subcommand(0, 1);
-  const CLI::App& run = addRun(app, options.run);
-  const CLI::App& explainCommand = addExplain(app, options);
-  addLog(app, options);
-  const CLI::App& repro = addRepro(app, options);
+  addRun(app, options.run);
+  for (const auto add : {addExplain, addFit, addLog, addWriters, addSetUp}) add(app, options);
+  app.footer(
+      "  cuwhy run python train.py    record a job, and report if it fails\n"
+      "  cuwhy explain error.txt      start from an error that you already have\n"
+      "  cuwhy fit python train.py    ask how large a GPU it needs");
 
-  const Split split = isRun ? findJob(run, arguments) : Split{arguments.size(), arguments.size()};
+  const bool takesJob = name == "run" || name == "fit";
+  const Split split = takesJob ? findJob(*app.get_subcommand(name), arguments)
+                               : Split{arguments.size(), arguments.size()};
   try {
     app.parse(static_cast<int>(split.optionsEnd), arguments.data());
   } catch (const CLI::Success& request) {
@@ -205,48 +267,48 @@ int dispatch(std::span<char*> arguments, bool isRun) {
   } catch (const CLI::ParseError& error) {
     throw InputError(std::string(error.what()) + "; see cuwhy --help");
   }
-  if (app.get_subcommands().empty()) {
-    throw InputError("name a command: run, explain, log or repro; see cuwhy --help");
+  if (app.get_subcommands().empty() || app.get_subcommands().front()->get_name() != name) {
+    throw InputError(
+        "name a command: run, explain, fit, log, repro, export or doctor; see cuwhy --help");
   }
+  if (takesJob && split.jobStart == arguments.size())
+    throw InputError(name + " needs a command, as in: cuwhy " + name + " python train.py");
+  if (name == "run") return startRun(options.run, *app.get_subcommand(name), arguments, split);
 
-  if (run.parsed()) {
-    if (split.jobStart == arguments.size()) {
-      throw InputError("run needs a command, as in: cuwhy run python train.py");
-    }
-    const bool isModeTyped =
-        std::ranges::any_of(arguments.first(split.optionsEnd),
-                            [](std::string_view word) { return word.starts_with("--cap-mode"); });
-    if (isModeTyped && !options.run.cap.isSet()) throw InputError("--cap-mode needs --cap");
-    options.run.isSimulated = run.count("--simulate") != 0;
-    const std::string quiet = variable(kQuietVariable);
-    options.run.isQuiet = options.run.isQuiet || (!quiet.empty() && quiet != "0");
-    return runJob(options.run, arguments, split.jobStart);
-  }
-  if (explainCommand.parsed()) {
-    explain(options);
-  } else if (repro.parsed()) {
-    reproduce(options);
-  } else {
-    for (const std::string& gap : writeCallLog(openDump(options.dump), options.log, stdout)) {
-      complain(gap);
-    }
+  const int exitCode = name == "fit" ? fit(options, arguments, split.jobStart) : 0;
+  if (name == "completion")
+    std::fputs(completionScript(options.shell, wordsOf(app)).c_str(), stdout);
+  for (const auto& [each, command] : {std::pair{"explain", &explain},
+                                      {"log", &listCalls},
+                                      {"repro", &reproduce},
+                                      {"export", &exportRun},
+                                      {"doctor", &examine}}) {
+    if (name == each) command(options);
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) throwErrno("cannot write the output");
-  return 0;
+  return exitCode;
+}
+
+// Where SIGPIPE is ignored, a reader that has had enough shows as an error. It is none.
+bool isReaderGone() {
+  pollfd output{STDOUT_FILENO};
+  return std::ferror(stdout) != 0 && poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0;
 }
 
 }  // namespace
 }  // namespace cuwhy
 
 int main(int argc, char** argv) {
-  if (std::strcmp(argv[0], cuwhy::kProbeRole) == 0) return cuwhy::runProbe();
-  if (std::strcmp(argv[0], cuwhy::kWatcherRole) == 0 && argc == 2)
-    return cuwhy::runWatcher(argv[1]);
-  const bool isRun = argc > 1 && std::strcmp(argv[1], "run") == 0;
+  const std::string_view role = argv[0];
+  const std::string name = argc > 1 ? argv[1] : "";
   try {
-    return cuwhy::dispatch({argv, static_cast<size_t>(argc)}, isRun);
+    if (role == cuwhy::kProbeRole) return cuwhy::runProbe();
+    if (role == cuwhy::kWatcherRole) return cuwhy::runWatcher(name);
+    if (role == cuwhy::kSurveyRole) return cuwhy::runSurvey(name);
+    return cuwhy::dispatch({argv, static_cast<size_t>(argc)}, name);
   } catch (const std::exception& error) {
-    cuwhy::complain(error.what());
-    return isRun ? cuwhy::kOwnFailure : cuwhy::kUnusableInput;
+    if (cuwhy::isReaderGone()) return 0;
+    if (*error.what() != '\0') cuwhy::complain(error.what());
+    return name == "run" ? cuwhy::kOwnFailure : cuwhy::kUnusableInput;
   }
 }

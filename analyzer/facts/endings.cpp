@@ -7,6 +7,7 @@
 
 #include "common/process_status.h"
 #include "common/settings.h"
+#include "common/visibility.h"
 #include "read/ownership.h"
 
 namespace cuwhy {
@@ -69,7 +70,8 @@ ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
       .isRecorded = true,
       .parentPid = static_cast<int>(header.file.parentPid),
       .startTime = header.file.startTime,
-      .libraries = process.definitions().libraries};
+      .libraries = process.definitions().libraries,
+      .stem = process.stem()};
   for (const auto& [ordinal, gpu] : process.definitions().gpus) facts.gpus.push_back(gpu);
   for (const auto& module : process.definitions().everyModule) {
     if (isNvidiaLibrary(*module) || module->soname == "libtorch_cuda.so")
@@ -123,9 +125,13 @@ void addUnrecordedChildren(const Dump& dump, std::vector<ProcessFacts>& processe
   }
 }
 
+bool isJobRunning(const Dump& dump) { return std::ranges::any_of(dump.launchers, isRunning); }
+
 Ending findEnding(const Dump& dump, const std::vector<ProcessFacts>& processes) {
   using State = Ending::State;
   const LauncherRecord* first = nullptr;
+  if (std::ranges::count(dump.notes, kStoppedByFitNote, &Note::kind) != 0)
+    return {.state = State::Succeeded, .wasStoppedByFit = true};
   for (const LauncherRecord& launcher : dump.launchers) {
     if (hasFailed(launcher) && (first == nullptr || launcher.endTime < first->endTime)) {
       first = &launcher;

@@ -13,4 +13,7 @@ void addUnrecordedChildren(const Dump& dump, std::vector<ProcessFacts>& processe
 
 Ending findEnding(const Dump& dump, const std::vector<ProcessFacts>& processes);
 
+// Whether a launcher on this host still waits for its job.
+bool isJobRunning(const Dump& dump);
+
 }  // namespace cuwhy

@@ -5,6 +5,7 @@
 
 #include "common/size.h"
 #include "facts/statuses.h"
+#include "read/passage.h"
 
 namespace cuwhy {
 
@@ -12,7 +13,7 @@ std::string Exception::headline() const {
   constexpr size_t kLongest = 160;
   const std::string line = message.substr(0, message.find('\n'));
   if (line.empty()) return type;
-  return type + ": " +
+  return (type.empty() ? "" : type + ": ") +
          (line.size() > kLongest
               ? line.substr(0, line.rfind(' ', kLongest)).substr(0, kLongest) + " ..."
               : line);
@@ -20,8 +21,10 @@ std::string Exception::headline() const {
 
 bool Exception::mentions(std::initializer_list<const char*> phrases) const {
   const std::string text = type + ": " + message + "\n" + causes;
-  return std::ranges::any_of(
-      phrases, [&](const char* phrase) { return strcasestr(text.c_str(), phrase) != nullptr; });
+  return std::ranges::any_of(phrases, [&](const char* phrase) {
+    return isPasted ? squeezed(text).find(squeezed(phrase)) != std::string::npos
+                    : strcasestr(text.c_str(), phrase) != nullptr;
+  });
 }
 
 uint64_t Facts::typicalContextBytes() const {

@@ -31,6 +31,7 @@ struct Ending {
   std::optional<int> stopRequest;
   bool wasLauncherKilled = false;
   bool hostRanOutOfMemory = false;
+  bool wasStoppedByFit = false;
 };
 
 // The Python exception that ended a process.
@@ -41,6 +42,7 @@ struct Exception {
   Stack stack;
   std::optional<format::Origin> backwardOrigin;  // if it came out of an autograd node
   uint64_t time = 0;
+  bool isPasted = false;  // then its lines may be broken anywhere
 
   // Whether its words, or those of the exceptions that led to it, hold one of these, in any case.
   bool mentions(std::initializer_list<const char*> phrases) const;
@@ -73,6 +75,7 @@ struct ProcessFacts {
   std::vector<Library> libraries;
   std::vector<Module> cudaModules;  // NVIDIA's libraries and PyTorch's
   bool hasFailedCall = false;       // after which it did no more work
+  std::string stem;                 // of its files; empty if it has none
 };
 
 // What counted against the cap when it refused.
@@ -140,6 +143,8 @@ struct Memory {
   size_t unmeasuredContexts = 0;  // of the job; they are among the unexplained
   size_t processCount = 1;        // of the job, on this GPU
   uint64_t possibleRounding = 0;  // what the driver may have added to the job's blocks
+  size_t process = 0;             // whose view this is, and when
+  uint64_t time = 0;
 
   uint64_t jobBytes() const {
     return siblingProcesses.value_or(0) + direct.value_or(0) + tensors.value_or(0) +
@@ -215,9 +220,17 @@ struct Pin {
   Stack stack;
 };
 
+struct Segment {
+  uint64_t bytes = 0;
+  uint64_t used = 0;
+  std::vector<std::pair<uint64_t, uint64_t>>
+      runs;  // of tensors, as offsets; the least gaps are left out
+};
+
 struct PoolLayout {
   uint64_t largestGap = 0;
-  std::vector<Pin> pins;  // the few with the most idle
+  std::vector<Pin> pins;          // the few with the most idle
+  std::vector<Segment> segments;  // the most idle first
 };
 
 struct Layer {
@@ -243,6 +256,7 @@ struct Peak {
   int device = 0;
   uint64_t bytes = 0;
   Bytes total;
+  Stack stack;  // of the allocation that reached it
 };
 
 struct Coverage {
@@ -251,6 +265,13 @@ struct Coverage {
   bool nvml = false;
   bool python = false;
   bool tensors = false;
+};
+
+// For facts that come from the text of an error.
+struct Pasted {
+  bool hasGpuError = false;
+  std::string framework;   // whose format it has; may be empty
+  std::string laterError;  // what follows it and has nothing to do with it
 };
 
 struct Facts {
@@ -306,6 +327,7 @@ struct Facts {
   std::vector<Note> unseen;               // programs that ran without the shim
   std::vector<std::string> missingCalls;  // that the simulator lacked
   std::vector<std::string> gaps;          // one sentence for each way the record is incomplete
+  std::optional<Pasted> pasted;
 
   const Exception* exception() const { return raised ? &*processes[*raised].exception : nullptr; }
 

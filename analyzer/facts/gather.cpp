@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/visibility.h"
 #include "facts/coverage.h"
 #include "facts/endings.h"
 #include "facts/exceptions.h"
@@ -191,7 +192,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   for (const Note& note : dump.notes) {
     if (note.kind == sim::kMissingNote) {
       facts.missingCalls.push_back(note.subject);
-    } else {
+    } else if (note.kind != kStoppedByFitNote) {
       facts.unseen.push_back(note);
     }
   }
@@ -276,7 +277,8 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   const GpuPeak peak = replay(dump, run, endTimes, request, symbols, facts);
   if (peak.bytes != 0) {
     const Definitions& definitions = run.processes()[peak.moment.process].definitions();
-    facts.peak = {peak.moment.device, peak.bytes, totalBytesOf(definitions, peak.moment.device)};
+    facts.peak = {peak.moment.device, peak.bytes, totalBytesOf(definitions, peak.moment.device),
+                  symbols.stackOf(definitions, peak.origin)};
     if (!failed && !request) {
       Moment shown = peak.moment;
       if (peak.isInGap) {

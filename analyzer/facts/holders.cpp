@@ -62,7 +62,8 @@ class Sorter {
 
   void addTo(Facts& facts) {
     for (const auto& [address, tensor] : held_.tensors) {
-      if (isParameter(tensor)) parameterSizes_.insert(sortedSizes(tensor));
+      if (isParameter(tensor))
+        parameterSizes_.insert(sortedSizes(definitions_.shape(tensor.block.shape)));
       hasNames_ = hasNames_ || tensor.kind == format::NameKind::Parameter;
     }
     for (const auto& [address, tensor] : held_.tensors) addTensor(tensor);
@@ -87,14 +88,6 @@ class Sorter {
                        : roles_.of(tensor.block.origin.pythonStack).makesParameters;
   }
 
-  // A weight's gradient is often made transposed.
-  std::vector<int64_t> sortedSizes(const HeldTensor& tensor) const {
-    auto sizes = definitions_.shape(tensor.block.shape).value_or(TensorShape{{-1}}).sizes;
-    std::erase(sizes, 1);
-    std::ranges::sort(sizes);
-    return sizes;
-  }
-
   const char* categoryOf(const HeldTensor& tensor) {
     if (tensor.kind) {
       constexpr std::array kByKind{"other", "parameter", "gradient", "optimizer", "other"};
@@ -109,7 +102,9 @@ class Sorter {
         // Only a parameter's gradient outlives its pass; the rest scale with the batch.
         const bool hasOutlivedPass = block.header.time < held_.backwardStart.value_or(UINT64_MAX);
         const bool isRecomputed = roles_.of(block.origin.pythonStack).module != nullptr;
-        const bool fitsParameter = !isRecomputed && parameterSizes_.contains(sortedSizes(tensor));
+        const bool fitsParameter =
+            !isRecomputed &&
+            parameterSizes_.contains(sortedSizes(definitions_.shape(tensor.block.shape)));
         return (hasOutlivedPass && block.origin.node != 0) || fitsParameter ? "gradient"
                                                                             : "activation";
       }

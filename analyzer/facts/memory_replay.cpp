@@ -24,7 +24,7 @@ void MemoryReplay::add(const RunReader::Item& item) {
   } else if (event.record.header.type == format::RecordType::Outline) {
     const auto outline = event.record.as<format::Outline>();
     notePeak({item.process, outline.device, event.time},
-             {outline.peakBytes, outline.peakTensorBytes}, true);
+             {outline.peakBytes, outline.peakTensorBytes}, true, {});
   } else if (const auto* begun = process.blocks.apply(event.record, [](auto& /*ended*/) {})) {
     const bool isTensor = begun->block.kind == format::BlockKind::Tensor;
     process.hasTensors = process.hasTensors || isTensor;
@@ -32,11 +32,13 @@ void MemoryReplay::add(const RunReader::Item& item) {
     if (!isTensor && !format::occupiesDevice(kind) && !format::isContext(kind)) return;
     const int device = static_cast<int>(Blocks::indexOf(begun->block.device));
     process.firstUses.try_emplace(device, begun->block.origin);
-    notePeak({item.process, device, event.time}, process.blocks.usage(device), false);
+    notePeak({item.process, device, event.time}, process.blocks.usage(device), false,
+             begun->block.origin);
   }
 }
 
-void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGap) {
+void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGap,
+                            const format::Origin& origin) {
   Process& process = processes_[moment.process];
   if (own.deviceBytes > process.peak) process.peakDevice = moment.device;
   process.peak = std::max(process.peak, own.deviceBytes);
@@ -49,7 +51,7 @@ void MemoryReplay::notePeak(const Moment& moment, format::Usage own, bool isInGa
   }
   if (std::tuple(bytes, !isInGap, own.tensorBytes) >
       std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes)) {
-    peak_ = {bytes, moment, own.tensorBytes, isInGap};
+    peak_ = {bytes, moment, own.tensorBytes, isInGap, origin};
   }
 }
 

@@ -24,6 +24,7 @@ struct GpuPeak {
   Moment moment;
   uint64_t tensorBytes = 0;
   bool isInGap = false;  // only its height is known
+  format::Origin origin;
 };
 
 class MemoryReplay {
@@ -68,7 +69,8 @@ class MemoryReplay {
 
   // The same number for one GPU in every process.
   size_t gpuOf(size_t process, int device) const;
-  void notePeak(const Moment& moment, format::Usage own, bool isInGap);
+  void notePeak(const Moment& moment, format::Usage own, bool isInGap,
+                const format::Origin& origin);
 
   const RunReader& run_;
   std::vector<uint64_t> endTimes_;

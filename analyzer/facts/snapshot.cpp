@@ -163,6 +163,8 @@ void Snapshot::take(const MemoryReplay& replay) {
 
   takeTenants(replay);
   memory_.device = moment.device;
+  memory_.process = moment.process;
+  memory_.time = moment.time;
   memory_.total = known(request_.sample.totalBytes);
   if (!memory_.total) memory_.total = totalBytesOf(definitions_, moment.device);
   memory_.free = known(request_.sample.freeBytes);

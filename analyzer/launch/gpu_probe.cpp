@@ -2,7 +2,6 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -17,7 +16,6 @@
 namespace cuwhy {
 namespace {
 
-constexpr int kPatienceMilliseconds = 60'000;
 constexpr std::string_view kProblem = "problem ";
 
 template <class... Arguments>
@@ -53,17 +51,7 @@ std::string describeGpus() {
 }  // namespace
 
 GpuProbe probeGpus(const Variables& jobVariables) {
-  auto [fromProbe, toLauncher] = makePipe();
-  const OwnProcess process({kProbeRole}, jobVariables, toLauncher);
-  toLauncher = Descriptor();
-  std::string text;
-  std::array<char, 4096> buffer{};
-  for (pollfd source{fromProbe.get(), POLLIN}; poll(&source, 1, kPatienceMilliseconds) == 1;) {
-    const ssize_t count = read(fromProbe.get(), buffer.data(), buffer.size());
-    if (count <= 0) break;
-    text.append(buffer.data(), static_cast<size_t>(count));
-  }
-
+  const std::string text = askOwnProcess({kProbeRole}, jobVariables);
   if (text.starts_with(kProblem)) return {.problem = text.substr(kProblem.size())};
   GpuProbe probe;
   std::istringstream lines(text);

@@ -8,6 +8,8 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <poll.h>
+#include <array>
 #include "common/settings.h"
 #include "launch/supervisor.h"
 
@@ -51,6 +53,22 @@ OwnProcess::OwnProcess(std::vector<std::string> arguments, const Variables& jobV
   // Past the shim's hook, which would note a program that starts without it.
   syscall(SYS_execve, "/proc/self/exe", words.data(), environ);
   _exit(1);
+}
+
+std::string askOwnProcess(std::vector<std::string> arguments, const Variables& jobVariables) {
+  constexpr int kPatienceMilliseconds = 60'000;
+  auto [fromProcess, toParent] = makePipe();
+  const OwnProcess process(std::move(arguments), jobVariables, toParent);
+  toParent = Descriptor();
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (pollfd source{fromProcess.get(), POLLIN}; poll(&source, 1, kPatienceMilliseconds) == 1;) {
+    const ssize_t count = read(fromProcess.get(), buffer.data(), buffer.size());
+    if (count <= 0) break;
+    text.append(buffer.data(), static_cast<size_t>(count));
+  }
+
+  return text;
 }
 
 OwnProcess::~OwnProcess() {

@@ -28,4 +28,7 @@ class OwnProcess {
   pid_t pid_;
 };
 
+// What such a process writes to its descriptor, until it closes that or has hung for a minute.
+std::string askOwnProcess(std::vector<std::string> arguments, const Variables& jobVariables);
+
 }  // namespace cuwhy

@@ -191,6 +191,7 @@ class Launch {
     std::optional<Helper> helper;
     try {
       writeLauncherRecord(files_.launcherPath(), record_);
+      if (options_.onStart) options_.onStart(files_.folder);
       helper.emplace(files_, record_, options_.isQuiet, [this] { cleanUp(); });
     } catch (const std::exception& error) {
       complain(std::string("no report: ") + error.what());

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include <functional>
 #include "launch/cap_plan.h"
 #include "launch/simulation.h"
 
@@ -24,6 +25,7 @@ struct RunOptions {
   bool allowsWrites = false;
   SimulationOptions simulation;
   CapOptions cap;
+  std::function<void(const std::string& folder)> onStart;  // may be empty
 };
 
 // Ends this process as the job ends. Returns an exit code, or throws, only if the job could not be

@@ -8,37 +8,13 @@
 
 #include "common/settings.h"
 #include "common/size.h"
+#include "launch/cards.h"
 #include "read/constants.h"
 #include "read/input_error.h"
 #include "simulator/variables.h"
 
 namespace cuwhy {
 namespace {
-
-struct Card {
-  std::string_view id;
-  std::string_view name;
-  uint64_t bytes;
-  int major, minor, multiprocessors;
-};
-
-// Sizes as nvidia-smi shows them.
-constexpr std::array<Card, 14> kCards{{
-    {"t4", "T4", 15360 * kMiB, 7, 5, 40},
-    {"v100", "V100", 16384 * kMiB, 7, 0, 80},
-    {"a10", "A10", 23028 * kMiB, 8, 6, 72},
-    {"l4", "L4", 23034 * kMiB, 8, 9, 58},
-    {"l40s", "L40S", 46068 * kMiB, 8, 9, 142},
-    {"a100-40g", "A100", 40960 * kMiB, 8, 0, 108},
-    {"a100", "A100", 81920 * kMiB, 8, 0, 108},
-    {"h100", "H100", 81559 * kMiB, 9, 0, 132},
-    {"h200", "H200", 143771 * kMiB, 9, 0, 132},
-    {"b200", "B200", 183359 * kMiB, 10, 0, 148},
-    {"rtx3060", "RTX 3060", 12288 * kMiB, 8, 6, 28},
-    {"rtx3090", "RTX 3090", 24576 * kMiB, 8, 6, 82},
-    {"rtx4090", "RTX 4090", 24564 * kMiB, 8, 9, 128},
-    {"rtx5090", "RTX 5090", 32607 * kMiB, 12, 0, 170},
-}};
 
 std::smatch parse(const char* option, const std::string& text, const char* pattern,
                   const char* form) {
@@ -144,7 +120,8 @@ std::string versionList(const std::vector<std::string>& versions) {
 }  // namespace
 
 Simulation planSimulation(const SimulationOptions& options) {
-  const auto [card, count] = parseGpus(options.gpu);
+  auto [card, count] = parseGpus(options.gpu);
+  if (options.bytes != 0) card.bytes = options.bytes;
   std::string real;
   for (const std::string& text : options.realLibraries) {
     real +=

@@ -1,6 +1,7 @@
 // The simulated machine that a user asks for, and the variables that make a job see it.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,6 +13,7 @@ using Variables = std::map<std::string, std::string>;
 // Each is the text of an option.
 struct SimulationOptions {
   std::string gpu;
+  uint64_t bytes = 0;  // in place of the card's own, if it is not 0
   std::vector<std::string> neighbours;
   std::vector<std::string> faults;
   std::vector<std::string> versions;

@@ -1,5 +1,6 @@
 #include "read/definitions.h"
 
+#include <algorithm>
 #include "format/dtypes.h"
 #include "read/debug_info.h"
 
@@ -144,6 +145,23 @@ std::string TensorShape::text() const {
   std::string list;
   for (const int64_t size : sizes) list += (list.empty() ? "" : ", ") + std::to_string(size);
   return dtype + "[" + list + "]";
+}
+
+std::optional<uint64_t> TensorShape::bytes() const {
+  const auto* type = std::ranges::find(format::kDtypes, dtype, &format::Dtype::name);
+  if (type == format::kDtypes.end()) return std::nullopt;
+  uint64_t product = type->bytes;
+  for (const int64_t size : sizes) {
+    if (__builtin_mul_overflow(product, size, &product)) return std::nullopt;
+  }
+  return product;
+}
+
+std::vector<int64_t> sortedSizes(const std::optional<TensorShape>& shape) {
+  auto sizes = shape ? shape->sizes : std::vector<int64_t>{-1};
+  std::erase(sizes, 1);
+  std::ranges::sort(sizes);
+  return sizes;
 }
 
 void Definitions::addModule(const format::RecordView& record) {

@@ -69,8 +69,13 @@ struct TensorShape {
 
   // "float32[32, 512]"
   std::string text() const;
+  // If it is dense. Empty if the type is unknown.
+  std::optional<uint64_t> bytes() const;
   auto operator<=>(const TensorShape&) const = default;
 };
+
+// Alike for a weight and its gradient, which is often made transposed.
+std::vector<int64_t> sortedSizes(const std::optional<TensorShape>& shape);
 
 struct RecordedException {
   std::string type;

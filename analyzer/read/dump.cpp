@@ -122,6 +122,8 @@ Dump openDump(std::string path) {
       // A user's own train.log may lie here too; ours has a ring beside it, or our header.
       if (header || file.ends_with(format::kRingSuffix)) {
         stems.insert(file.substr(0, file.rfind('.')));
+        std::error_code error;
+        if (const uint64_t bytes = fs::file_size(file, error); !error) dump.bytes += bytes;
       }
     }
   }

@@ -29,6 +29,7 @@ struct Dump {
   std::vector<Note> notes;
   std::vector<GpuSample> samples;   // by time
   std::vector<std::string> damage;  // one sentence for each file that cannot be read
+  uint64_t bytes = 0;               // of the histories
 };
 
 // `path` is a run's folder, or a folder of runs for its latest; empty for the default folder.

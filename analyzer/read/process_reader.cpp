@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "common/file.h"
+#include "read/progress.h"
 
 namespace cuwhy {
 namespace {
@@ -85,6 +86,18 @@ void ProcessReader::readRing(const std::string& path) {
   summary_ = readAt(file, offset, std::min(header.summaryBytes, sizeOf(file)));
 }
 
+void ProcessReader::refresh() {
+  if (hasRing_ && !isRunning_) return;
+  ring_.clear();
+  // A process that was only just starting had no files to read.
+  if (!hasRing_) damage_.clear();
+  readRing(ringPathOf(stem_));
+  header_.file.host[sizeof header_.file.host - 1] = '\0';
+  isHistoryRead_ = false;
+  seenUntil_ = newestTime_;
+  if (lastWholeChunk_ > lastHistoryChunk_) --lastWholeChunk_;
+}
+
 std::optional<Event> ProcessReader::next() {
   for (;;) {
     if (source_ == Event::Source::Gap) {
@@ -92,6 +105,9 @@ std::optional<Event> ProcessReader::next() {
       return Event{Event::Source::Gap, {}, time_, header_.foldedBackwardRuns};
     }
     if (const auto record = format::takeRecord(unread_)) {
+      if (source_ == Event::Source::Stream && record->header.time <= seenUntil_ && seenUntil_ != 0)
+        continue;
+      newestTime_ = std::max(newestTime_, record->header.time);
       if (format::isDefinition(record->header.type)) {
         definitions_.add(*record);
         continue;
@@ -130,7 +146,7 @@ bool ProcessReader::nextHistoryChunk() {
       format::load<ChunkHeader>(readAt(history, historyOffset_, sizeof(ChunkHeader)));
   if (chunk.usedBytes == 0) return false;
   if (chunk.usedBytes > kLargestChunk ||
-      (chunk.definitionsOnly == 0 && chunk.sequence != lastWholeChunk_ + 1)) {
+      (chunk.definitionsOnly == 0 && chunk.sequence != lastHistoryChunk_ + 1)) {
     reportDamage(format::kHistorySuffix, "is damaged, and was read only up to there");
     return false;
   }
@@ -138,7 +154,9 @@ bool ProcessReader::nextHistoryChunk() {
   // The process died while it wrote this, so the ring still has it.
   if (stretch_.size() < chunk.usedBytes) return false;
   historyOffset_ += sizeof chunk + chunk.usedBytes;
-  if (chunk.definitionsOnly == 0) lastWholeChunk_ = chunk.sequence;
+  if (chunk.definitionsOnly == 0) lastHistoryChunk_ = chunk.sequence;
+  lastWholeChunk_ = std::max(lastWholeChunk_, lastHistoryChunk_);
+  Progress::advanceCurrent(chunk.usedBytes);
   return true;
 }
 

@@ -32,6 +32,8 @@ class ProcessReader {
 
   // Definitions are taken in, not returned.
   std::optional<Event> next();
+  // Once next() has given nothing: takes in what a running process has written since.
+  void refresh();
 
   const format::RingHeader& header() const { return header_; }
   const Definitions& definitions() const { return definitions_; }
@@ -66,6 +68,9 @@ class ProcessReader {
   uint64_t historyOffset_ = sizeof(format::FileHeader);
   bool isHistoryRead_ = false;
   uint64_t lastWholeChunk_ = 0;
+  uint64_t lastHistoryChunk_ = 0;
+  uint64_t newestTime_ = 0;
+  uint64_t seenUntil_ = 0;  // a refresh reads the last chunks again
 
   std::string stretch_;
   std::string_view unread_;

@@ -8,6 +8,19 @@ RunReader::RunReader(const Dump& dump) {
   for (const std::string& stem : dump.processStems) processes_.emplace_back(stem);
   std::ranges::stable_sort(
       processes_, {}, [](const ProcessReader& process) { return process.header().file.startTime; });
+  readFirstEvents();
+}
+
+void RunReader::refresh(const Dump& dump) {
+  for (ProcessReader& process : processes_) process.refresh();
+  for (const std::string& stem : dump.processStems) {
+    if (std::ranges::count(processes_, stem, &ProcessReader::stem) == 0)
+      processes_.emplace_back(stem);
+  }
+  readFirstEvents();
+}
+
+void RunReader::readFirstEvents() {
   for (size_t process = 0; process < processes_.size(); ++process) {
     if (const auto event = processes_[process].next()) waiting_.push({process, *event});
   }

@@ -18,6 +18,8 @@ class RunReader {
     Event event;
   };
   std::optional<Item> next();
+  // Once next() has given nothing: takes in new processes, and what the running ones have written.
+  void refresh(const Dump& dump);
 
   const std::deque<ProcessReader>& processes() const { return processes_; }
 
@@ -27,6 +29,8 @@ class RunReader {
       return std::pair(a.event.time, a.process) > std::pair(b.event.time, b.process);
     }
   };
+
+  void readFirstEvents();
 
   std::deque<ProcessReader> processes_;  // by start time
   std::priority_queue<Item, std::vector<Item>, IsLater> waiting_;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <deque>
 
+#include <poll.h>
+#include "facts/endings.h"
 #include "read/run_reader.h"
 #include "read/symbols.h"
 #include "report/json_report.h"
@@ -22,7 +24,7 @@ struct Entry {
 class CallLog {
  public:
   CallLog(const Dump& dump, const LogOptions& options, std::FILE* out)
-      : options_(options), out_(out), run_(dump), symbols_(dump) {
+      : options_(options), out_(out), folder_(dump.folder), run_(dump), symbols_(dump) {
     for (const LauncherRecord& launcher : dump.launchers) {
       isSimulated_ = isSimulated_ || !launcher.simulatedGpu.empty();
       directory_ = launcher.directory;
@@ -30,31 +32,45 @@ class CallLog {
   }
 
   std::vector<std::string> write() {
-    std::vector<std::string> gaps;
     if (isSimulated_ && !options_.isJson) std::fputs("# simulated run\n", out_);
+    writeSoFar(options_.last);
+    for (bool goesOn = options_.follows; goesOn && std::fflush(out_) == 0 && !isReaderGone();) {
+      const Dump dump = openDump(folder_);
+      run_.refresh(dump);
+      goesOn =
+          isJobRunning(dump) || std::ranges::any_of(run_.processes(), &ProcessReader::isRunning);
+      writeSoFar(std::nullopt);
+    }
+    for (const ProcessReader& process : run_.processes()) {
+      gaps_.insert(gaps_.end(), process.damage().begin(), process.damage().end());
+    }
+    return gaps_;
+  }
+
+ private:
+  // Waits a moment.
+  bool isReaderGone() const {
+    pollfd output{fileno(out_)};
+    return poll(&output, 1, 200) > 0;
+  }
+
+  void writeSoFar(std::optional<size_t> last) {
     std::deque<Entry> newest;
-    while (const auto item = run_.next()) {
-      const ProcessReader& process = run_.processes()[item->process];
+    for (auto item = run_.next(); item && std::ferror(out_) == 0; item = run_.next()) {
       if (item->event.source == Event::Source::Gap) {
-        gaps.push_back(fmt::format("Of the middle of process {}'s run, only failures were kept.",
-                                   process.header().file.pid));
+        addOnce(gaps_, fmt::format("Of the middle of process {}'s run, only failures were kept.",
+                                   run_.processes()[item->process].header().file.pid));
       }
       auto call = select(*item);
       if (!call) continue;
       newest.push_back({item->process, std::move(*call)});
-      if (newest.size() <= options_.last.value_or(0)) continue;
-      if (!options_.last) print(newest.front());
+      if (newest.size() <= last.value_or(0)) continue;
+      if (!last) print(newest.front());
       newest.pop_front();
-      if (std::ferror(out_) != 0) return {};
     }
     for (const Entry& entry : newest) print(entry);
-    for (const ProcessReader& process : run_.processes()) {
-      gaps.insert(gaps.end(), process.damage().begin(), process.damage().end());
-    }
-    return gaps;
   }
 
- private:
   // A free has the size, shape and stack of its allocation.
   std::optional<RecordedCall> decodeTensorEvent(const RunReader::Item& item) {
     const format::RecordView& record = item.event.record;
@@ -165,10 +181,12 @@ class CallLog {
 
   const LogOptions& options_;
   std::FILE* out_;
+  std::string folder_;
   RunReader run_;
   Symbols symbols_;
   std::map<std::pair<size_t, format::Origin>, Stack> stacks_;
   std::map<std::pair<size_t, uint64_t>, format::BlockBegin> tensors_;
+  std::vector<std::string> gaps_;
   bool isSimulated_ = false;
   std::string directory_;
 };

@@ -14,6 +14,7 @@ struct LogOptions {
   bool isJson = false;
   bool showsStacks = false;
   bool onlyFailures = false;
+  bool follows = false;            // goes on until the job ends
   std::vector<std::string> calls;  // names, with * and ? as in a shell; none means all
   std::vector<int> pids;
   std::optional<size_t> last;

@@ -30,21 +30,6 @@ Json valueJson(const Argument& argument) {
   return text == std::to_string(number) ? Json(number) : Json(text);
 }
 
-Json verdictJson(const Verdict& verdict) {
-  const auto fixJson = [](const Fix& fix) {
-    Json json{{"text", fix.text}};
-    if (!fix.environment.empty()) json["env"] = fix.environment;
-    if (!fix.values.empty()) json["values"] = fix.values;
-    return json;
-  };
-  return {{"cause", verdict.cause},
-          {"confidence", nameOf(verdict.confidence)},
-          {"summary", verdict.summary},
-          {"evidence", verdict.evidence},
-          {"fixes", listOf(verdict.fixes, fixJson)},
-          {"alternatives", verdict.alternatives}};
-}
-
 Json exceptionJson(const std::optional<Exception>& exception) {
   if (!exception) return nullptr;
   return {{"type", exception->type},
@@ -84,8 +69,9 @@ Json modelJson(const Model& model) {
 // An exception with no failed call behind it counts where it came from the GPU's side of the job.
 Json failureJson(const Facts& facts, const Verdict& verdict) {
   const Exception* exception = facts.exception();
-  if (!facts.failure &&
-      (exception == nullptr || (!exception->backwardOrigin && !blamesGpu(*exception)))) {
+  if (!facts.failure && (exception == nullptr ||
+                         (facts.pasted ? !facts.pasted->hasGpuError
+                                       : !exception->backwardOrigin && !blamesGpu(*exception)))) {
     return nullptr;
   }
   const Failure failure =
@@ -103,8 +89,10 @@ Json failureJson(const Facts& facts, const Verdict& verdict) {
       {"call", textOrNull(call.name)},
       {"status", facts.failure ? Json(call.statusName()) : Json()},
       {"message",
-       exception != nullptr ? Json(exception->type + ": " + exception->message) : Json()},
-      {"pid", process.pid},
+       exception != nullptr
+           ? Json((exception->type.empty() ? "" : exception->type + ": ") + exception->message)
+           : Json()},
+      {"pid", facts.pasted ? Json() : Json(process.pid)},
       {"rank", orNull(process.rank)},
       {"device", call.device >= 0 ? Json(call.device) : Json()},
       {"requested", orNull(failure.requested)},
@@ -233,6 +221,21 @@ Json libraryJson(const Library& library) {
 
 }  // namespace
 
+Json verdictJson(const Verdict& verdict) {
+  const auto fixJson = [](const Fix& fix) {
+    Json json{{"text", fix.text}};
+    if (!fix.environment.empty()) json["env"] = fix.environment;
+    if (!fix.values.empty()) json["values"] = fix.values;
+    return json;
+  };
+  return {{"cause", verdict.cause},
+          {"confidence", nameOf(verdict.confidence)},
+          {"summary", verdict.summary},
+          {"evidence", verdict.evidence},
+          {"fixes", listOf(verdict.fixes, fixJson)},
+          {"alternatives", verdict.alternatives}};
+}
+
 Json shapeJson(const std::optional<TensorShape>& shape) {
   return {{"shape", shape ? Json(shape->sizes) : Json()},
           {"dtype", shape ? textOrNull(shape->dtype) : Json()}};
@@ -271,7 +274,7 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
   };
   const Json report{
       {"schema", kSchema},
-      {"source", "recording"},
+      {"source", facts.pasted ? "text" : "recording"},
       {"simulated", facts.isSimulated()},
       {"verdict", verdictJson(verdict)},
       {"failure", failureJson(facts, verdict)},
@@ -283,7 +286,7 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
                                       })},
       {"models", listOf(facts.models, modelJson)},
       {"neighbours", listOf(facts.neighbours, neighbourJson)},
-      {"processes", listOf(facts.processes, processJson)},
+      {"processes", facts.pasted ? Json::array() : listOf(facts.processes, processJson)},
       {"ranks", listOf(facts.ranks, rankGroupJson)},
       {"imbalance", imbalanceJson(facts.imbalance)},
       {"cap", capJson(facts)},
@@ -299,7 +302,7 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
         {"nvml", coverage.nvml},
         {"python", coverage.python},
         {"tensors", coverage.tensors}}},
-      {"dump", facts.folder},
+      {"dump", textOrNull(facts.folder)},
       {"command", facts.command},
       {"gpus", listOf(facts.gpus, gpuJson)},
       {"libraries", listOf(facts.libraries, libraryJson)},

@@ -9,6 +9,7 @@ namespace cuwhy {
 
 std::string jsonReport(const Facts& facts, const Verdict& verdict);
 
+Json verdictJson(const Verdict& verdict);
 Json shapeJson(const std::optional<TensorShape>& shape);
 Json stackJson(const Stack& stack);
 

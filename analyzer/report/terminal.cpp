@@ -9,11 +9,13 @@
 #include <cstring>
 #include <sstream>
 
+#include <utility>
 #include "causes/phrases.h"
 #include "common/file.h"
 #include "common/settings.h"
 #include "report/gemm_text.h"
 #include "report/rank_text.h"
+#include "report/run_text.h"
 #include "report/tensor_text.h"
 #include "report/text.h"
 
@@ -21,7 +23,6 @@ namespace cuwhy {
 namespace {
 
 constexpr size_t kMargin = 11;
-constexpr size_t kBarWidth = 30;
 
 std::string dumpPath(const Facts& facts) { return shortPath(facts.folder, realPath(".")); }
 
@@ -39,13 +40,15 @@ class Page {
     failure();
     if (isFull_ || verdict_.summary.find("out of memory on") != std::string::npos ||
         (verdict_.cause == "unknown" && facts_.failure && facts_.failure->refusal() != nullptr)) {
-      memory();
-      section("Holders", describeHolders(facts_, isFull_ ? 12 : 4, style_.width - kMargin), false);
-      section("Layers", describeLayers(facts_, isFull_ ? 6 : 2), false);
+      section(fmt::format("GPU {}", facts_.memory ? facts_.memory->device : 0),
+              describeMemory(facts_, style_.hasUnicode, style_.isNarrow() ? 16 : 30));
+      section("Holders", describeHolders(facts_, isFull_ ? 12 : 4, style_.textWidth()),
+              style_.isNarrow());
+      section("Layers", describeLayers(facts_, isFull_ ? 6 : 2), style_.isNarrow());
     }
-    section("Operands", describeOperands(facts_), false);
+    section("Operands", describeOperands(facts_), style_.isNarrow());
     section("Before", describeLastSuccess(facts_));
-    section("Ranks", describeRankGroups(facts_), false);
+    section("Ranks", describeRankGroups(facts_), style_.isNarrow());
     section("Why", verdict_.evidence);
     fixes();
     if (!verdict_.alternatives.empty()) {
@@ -53,7 +56,7 @@ class Page {
     }
     for (const Warning& warning : verdict_.warnings) section("Warning", {warning.text});
     section("Gaps", facts_.gaps);
-    if (isFull_) inventory();
+    if (isFull_ && !facts_.pasted) section("Job", describeJob(facts_));
     if (facts_.coverage.driver) {
       const std::string path = shellWord(dumpPath(facts_));
       section("More", {isFull_ ? "cuwhy log " + path + " --last 20" : "cuwhy explain " + path},
@@ -63,34 +66,14 @@ class Page {
   }
 
  private:
-  static std::string joined(const Lines& words) {
-    std::string text;
-    for (const std::string& word : words) text += (text.empty() ? "" : ", ") + word;
-    return text;
-  }
-
-  std::string bold(const std::string& text) const {
-    return style_.hasColour ? "\x1b[1m" + text + "\x1b[0m" : text;
-  }
-
-  // Everything on the page goes through here or through headline().
-  void section(std::string label, const Lines& paragraphs, bool mayWrap = true) {
-    if (paragraphs.empty()) return;
-    text_ += '\n';
-    for (const std::string& paragraph : paragraphs) {
-      for (const std::string& line :
-           wrap(printable(paragraph), mayWrap ? style_.width - kMargin : SIZE_MAX)) {
-        text_ += "  " + (label.empty() ? "" : bold(label)) +
-                 std::string(kMargin - 2 - label.size(), ' ') + line + '\n';
-        label.clear();
-      }
-    }
+  void section(const std::string& label, const Lines& paragraphs, bool mayWrap = true) {
+    text_ += style_.section(label, paragraphs, mayWrap);
   }
 
   void headline() {
     const std::string label = labelOf(facts_);
     // One line, however long, so that it can be searched for.
-    text_ += bold(label + printable(verdict_.summary)) +
+    text_ += style_.bold(label + printable(verdict_.summary)) +
              fmt::format(" ({}, {})\n", verdict_.cause, nameOf(verdict_.confidence));
   }
 
@@ -102,23 +85,7 @@ class Page {
       return;
     }
     const Failure& failure = *facts_.failure;
-    const ProcessFacts& process = facts_.processes[failure.process];
-    Lines lines{fmt::format("{}{}  {}", failure.call.name,
-                            failure.requested ? " of " + formatSize(*failure.requested) : "",
-                            failure.call.statusName())};
-    if (failure.isTensorRefusal && failure.requested) {
-      lines.back() =
-          formatSize(*failure.requested) + (failure.tensor ? "  " + failure.tensor->text() : "");
-    }
-    if (const std::string position = describePosition(facts_); !position.empty()) {
-      lines.back() += "  " + position;
-    }
-    if (facts_.processes.size() > 1) {
-      lines.back() += fmt::format("  (process {}{})", process.pid,
-                                  process.rank ? fmt::format(", rank {}", *process.rank) : "");
-    }
-    std::ranges::copy(describeStack(failure.stack, facts_, callers), std::back_inserter(lines));
-    section("Failed", lines);
+    section("Failed", describeFailure(facts_, callers));
     if (verdict_.cause != "unknown" && verdict_.cause != "earlier-device-fault") return;
 
     Lines kernels;
@@ -139,57 +106,6 @@ class Page {
     section("Driver", log);
   }
 
-  std::string bar(const Memory& memory) const {
-    const auto cells = [&](uint64_t bytes) {
-      const double share =
-          static_cast<double>(bytes) / static_cast<double>(std::max<uint64_t>(*memory.total, 1));
-      return static_cast<size_t>(std::lround(std::min(share, 1.0) * kBarWidth));
-    };
-    const size_t job = cells(memory.jobBytes() + memory.context.value_or(0));
-    const size_t used = memory.free
-                            ? std::max(job, kBarWidth - cells(*memory.free))
-                            : std::min(kBarWidth, job + cells(memory.otherProcesses.value_or(0)));
-    std::string text;
-    for (size_t cell = 0; cell < kBarWidth; ++cell) {
-      const size_t shade = cell < job ? 0 : cell < used ? 1 : 2;
-      text +=
-          style_.hasUnicode ? std::array{"█", "▓", "░"}[shade] : std::array{"#", "+", "."}[shade];
-    }
-    return text;
-  }
-
-  void memory() {
-    if (!facts_.memory || (!facts_.memory->total && facts_.memory->jobBytes() == 0)) return;
-    const Memory& memory = *facts_.memory;
-    Lines lines;
-    const auto row = [&](Bytes bytes, const std::string& what) {
-      if (bytes.value_or(0) != 0) {
-        lines.push_back(fmt::format("{:>8}  {}", formatSize(*bytes), what));
-      }
-    };
-    if (memory.total) {
-      row(memory.total,
-          bar(memory) + (facts_.failure || !facts_.place.node.empty() ? "" : "  at the peak"));
-    }
-    row(memory.tensors, "tensors: " + describeCategories(facts_));
-    row(memory.cached, "cached by PyTorch, unused");
-    row(memory.direct,
-        memory.tensors ? "allocated outside PyTorch's pool" : "allocated by this process");
-    row(memory.siblingProcesses, "other processes of this job");
-    row(memory.context, "CUDA context");
-    const std::string names = namesOfNeighbours(facts_);
-    row(memory.otherProcesses, "other processes" + (names.empty() ? "" : ": " + names));
-    std::string rest = memory.context ? "loaded kernels, the driver's own" : "the CUDA context";
-    if (!memory.otherProcesses) rest += ", and any other process";
-    row(memory.unexplained, memory.free ? "unexplained: " + rest : "the rest: free, " + rest);
-    row(memory.free, "free");
-    if (memory.cap) {
-      row(memory.cap, facts_.cap->group.empty() ? "is the job's cap"
-                                                : "is the cap of the group " + facts_.cap->group);
-    }
-    section(fmt::format("GPU {}", memory.device), lines);
-  }
-
   void fixes() {
     Lines lines;
     for (const Fix& fix : verdict_.fixes) {
@@ -199,26 +115,6 @@ class Page {
       }
     }
     section("Fix", lines);
-  }
-
-  void inventory() {
-    Lines lines;
-    if (!facts_.command.empty()) {
-      lines.emplace_back();
-      for (const std::string& word : facts_.command) lines.back() += shellWord(word) + " ";
-      lines.back().pop_back();
-    }
-    std::map<std::string, size_t> gpus;
-    for (const Gpu& gpu : facts_.gpus) {
-      ++gpus[fmt::format("{} (compute capability {}.{})", gpu.name, gpu.major, gpu.minor)];
-    }
-    for (const auto& [gpu, count] : gpus) lines.push_back(fmt::format("on {} x {}", count, gpu));
-    Lines versions;
-    for (const Library& library : facts_.libraries) {
-      if (!library.version.empty()) versions.push_back(library.name + " " + library.version);
-    }
-    if (!versions.empty()) lines.push_back("with " + joined(versions));
-    section("Job", lines);
   }
 
   const Facts& facts_;
@@ -242,6 +138,26 @@ TerminalStyle TerminalStyle::of(int descriptor) {
     if (!locale.empty()) style.hasUnicode = strcasestr(locale.c_str(), "utf") != nullptr;
   }
   return style;
+}
+
+std::string TerminalStyle::bold(const std::string& text) const {
+  return hasColour ? "\x1b[1m" + text + "\x1b[0m" : text;
+}
+
+size_t TerminalStyle::textWidth() const { return width - (isNarrow() ? 2 : kMargin); }
+
+std::string TerminalStyle::section(std::string label, const Lines& paragraphs, bool mayWrap) const {
+  if (paragraphs.empty()) return "";
+  std::string text = "\n";
+  if (isNarrow()) text += bold(std::exchange(label, "")) + "\n";
+  for (const std::string& paragraph : paragraphs) {
+    for (const std::string& line : wrap(printable(paragraph), mayWrap ? textWidth() : SIZE_MAX)) {
+      text += "  " + (label.empty() ? "" : bold(label)) +
+              std::string(width - textWidth() - 2 - label.size(), ' ') + line + '\n';
+      label.clear();
+    }
+  }
+  return text;
 }
 
 std::string terminalReport(const Facts& facts, const Verdict& verdict, const TerminalStyle& style,

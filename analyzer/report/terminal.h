@@ -14,6 +14,14 @@ struct TerminalStyle {
   bool hasUnicode = false;
 
   static TerminalStyle of(int descriptor);
+
+  // Then a label stands above its section, and not beside it.
+  bool isNarrow() const { return width < 76; }
+  size_t textWidth() const;
+  std::string bold(const std::string& text) const;
+  // Makes the paragraphs printable. Empty if there are none.
+  std::string section(std::string label, const std::vector<std::string>& paragraphs,
+                      bool mayWrap = true) const;
 };
 
 enum class Detail : uint8_t {

@@ -27,6 +27,8 @@ constexpr const char* kNotesVariable = "CUWHY_NOTES";
 constexpr const char* kLauncherHostVariable = "CUWHY_LAUNCHER_HOST";
 constexpr const char* kWatcherVariable = "CUWHY_WATCHER";
 constexpr const char* kCapBudgetVariable = "CUWHY_CAP_BUDGET";
+// Asks the interpreter for names after each backward pass, and not only after a failure.
+constexpr const char* kAlwaysNameVariable = "CUWHY_ALWAYS_NAME";
 
 // Where launchers put a process's rank, and its number on its host. The innermost launcher is
 // first.

@@ -11,6 +11,7 @@ constexpr const char* kSetuidNote = "setuid";
 constexpr const char* kForeignNote = "foreign";
 constexpr const char* kEnvironmentNote = "environment";
 constexpr const char* kUnrecordedNote = "unrecorded";
+constexpr const char* kStoppedByFitNote = "stopped-by-fit";
 
 // Appends "kind<TAB>subject" to the notes file.
 void appendNote(const char* notesPath, const char* kind, const char* subject);

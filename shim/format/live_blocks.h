@@ -4,8 +4,12 @@
 // process died while it was folding a chunk into its summary.
 #pragma once
 
+#include <tsl/robin_map.h>
+
 #include <array>
-#include <unordered_map>
+#include <bit>
+#include <deque>
+#include <utility>
 
 #include "format/stream.h"
 
@@ -21,6 +25,10 @@ struct Usage {
 template <class Note>
 class LiveBlocks {
  public:
+  LiveBlocks() = default;
+  LiveBlocks(const LiveBlocks&) = delete;
+  LiveBlocks& operator=(const LiveBlocks&) = delete;
+
   struct Entry {
     BlockBegin block;
     Note note{};
@@ -34,11 +42,9 @@ class LiveBlocks {
         return begin(record.as<BlockBegin>(), onEnd);
       case RecordType::BlockEnd: {
         const auto end = record.as<BlockEnd>();
-        const auto found = entries_.find({end.name, end.space});
-        if (found != entries_.end() && found->second.block.header.time <= end.notAfter) {
-          retire(found->second, onEnd);
-          entries_.erase(found);
-        }
+        const auto found = index_.find({end.name, end.space});
+        if (found != index_.end() && found->second->block.header.time <= end.notAfter)
+          remove(found, onEnd);
         return nullptr;
       }
       case RecordType::ContextEnd:
@@ -52,17 +58,19 @@ class LiveBlocks {
   Usage usage(int device) const { return usage_[indexOf(device)]; }
 
   Entry* find(uint64_t name, Space space) {
-    const auto found = entries_.find({name, space});
-    return found == entries_.end() ? nullptr : &found->second;
+    const auto found = index_.find({name, space});
+    return found == index_.end() ? nullptr : found->second;
   }
 
   template <class Visit>
   void forEach(const Visit& visit) const {
-    for (const auto& [key, entry] : entries_) visit(entry);
+    for (const auto& [key, entry] : index_) visit(std::as_const(*entry));
   }
 
   void clear() {
+    index_.clear();
     entries_.clear();
+    unused_.clear();
     usage_ = {};
   }
 
@@ -79,15 +87,23 @@ class LiveBlocks {
   };
   struct KeyHash {
     size_t operator()(const Key& key) const noexcept {
-      return key.name + static_cast<size_t>(key.space);
+      // Addresses end in zeros, and the table goes by the low bits.
+      return std::rotl((key.name + static_cast<size_t>(key.space)) * 0x9e3779b97f4a7c15, 32);
     }
   };
 
+  using Index = tsl::robin_map<Key, Entry*, KeyHash>;
+
   template <class OnEnd>
   Entry* begin(const BlockBegin& block, const OnEnd& onEnd) {
-    const auto [position, isNew] = entries_.try_emplace({block.name, block.space});
-    Entry& entry = position->second;
-    if (!isNew) retire(entry, onEnd);
+    if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
+    const auto [position, isNew] = index_.try_emplace({block.name, block.space}, unused_.back());
+    Entry& entry = *position->second;
+    if (isNew) {
+      unused_.pop_back();
+    } else {
+      retire(entry, onEnd);
+    }
     entry = {block};
     if (uint64_t* total = totalFor(block)) *total += block.bytes;
     return &entry;
@@ -95,15 +111,21 @@ class LiveBlocks {
 
   template <class OnEnd>
   void endContext(const ContextEnd& end, const OnEnd& onEnd) {
-    for (auto position = entries_.begin(); position != entries_.end();) {
-      const BlockBegin& block = position->second.block;
-      if (end.context != 0 && block.context == end.context && block.header.time <= end.notAfter) {
-        retire(position->second, onEnd);
-        position = entries_.erase(position);
-      } else {
-        ++position;
-      }
+    if (end.context == 0) return;
+    std::vector<Key> ended;
+    for (const auto& [key, entry] : index_) {
+      if (entry->block.context == end.context && entry->block.header.time <= end.notAfter)
+        ended.push_back(key);
     }
+    for (const Key& key : ended) remove(index_.find(key), onEnd);
+  }
+
+  template <class OnEnd>
+  void remove(typename Index::iterator position, const OnEnd& onEnd) {
+    retire(*position->second, onEnd);
+    unused_.push_back(position->second);
+    // By its key: erasing a position would search on for the next one.
+    index_.erase(Key(position->first));
   }
 
   template <class OnEnd>
@@ -119,7 +141,9 @@ class LiveBlocks {
     return occupiesDevice(block.kind) ? &usage.deviceBytes : nullptr;
   }
 
-  std::unordered_map<Key, Entry, KeyHash> entries_;
+  Index index_;
+  std::deque<Entry> entries_;
+  std::vector<Entry*> unused_;
   std::array<Usage, kMaxDevices> usage_{};
 };
 

@@ -260,6 +260,7 @@ constexpr bool namesTensor(NameKind kind) {
 
 // What the interpreter called something, when it was asked after a failure. Tail: the name; then a
 // module's class, or a tensor's owner where there are several models or optimizers.
+// A parameter that requires no gradient has "frozen" after that.
 // After a Model's name: train or eval, its parameters' bytes, those that an optimizer updates, that
 // optimizer's class and its options that are on. After a Framework's: its version.
 struct Name {

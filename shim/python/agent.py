@@ -180,7 +180,8 @@ class Namer:
                 tell(BUFFER, self.address(buffer), prefix + name)
 
     def name_parameter(self, parameter: Any, name: str) -> None:
-        tell(PARAMETER, self.address(parameter), name)
+        is_trained = self.tensor.requires_grad.__get__(parameter)
+        tell(PARAMETER, self.address(parameter), name, "", "" if is_trained else "frozen")
         if self.tensor.is_leaf.__get__(parameter):
             gradient = self.address(self.tensor.grad.__get__(parameter))
             if gradient:

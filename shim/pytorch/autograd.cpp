@@ -6,6 +6,7 @@
 #include <list>
 #include <typeinfo>
 
+#include "common/settings.h"
 #include "python/agent.h"
 #include "python/stack.h"
 #include "pytorch/hook.h"
@@ -45,6 +46,7 @@ constexpr size_t kEndedThreadsKept = 8;
 
 struct Autograd {
   Interner nodes;
+  const bool isAlwaysNaming = !variable(kAlwaysNameVariable).empty();
   std::atomic<bool> isChecked = false;
   std::atomic<bool> areNumbersWrong = false;
   std::atomic<uint64_t> threadsEnded = 0;
@@ -177,7 +179,13 @@ TORCH_HOOK(
   const RunningNode running{node, cuwhyThread.runningNode};
   const Scoped<const RunningNode> scoped(cuwhyThread.runningNode, &running);
   Log* log = Process::current().logIfOpen();
-  if (log != nullptr) ownWork([&] { checkLayout(node); });
+  if (log != nullptr) {
+    ownWork([&] {
+      checkLayout(node);
+      // The interpreter answers when the pass is over, with the gradients in place.
+      if (processState<Autograd>().isAlwaysNaming) askForNames();
+    });
+  }
   OnUnwind guard{[&] {
     if (log == nullptr) return;
     ownWork([&] {

@@ -1,6 +1,8 @@
 // How the launcher describes the simulated machine. Lists are separated by semicolons.
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
 namespace cuwhy::sim {
 
 constexpr const char* kLibrariesVariable = "CUWHY_SIM_LIBRARIES";  // the stand-ins' folder
@@ -16,5 +18,9 @@ constexpr const char* kStrictVariable = "CUWHY_SIM_STRICT";
 
 constexpr const char* kMissingNote = "missing";
 constexpr int kMaxGpus = 16;
+
+constexpr uint64_t contextBytes(uint64_t gpuBytes) {
+  return std::min<uint64_t>(300, gpuBytes / 16 >> 20) << 20;
+}
 
 }  // namespace cuwhy::sim

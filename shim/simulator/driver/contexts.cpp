@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "simulator/driver/state.h"
+#include "simulator/variables.h"
 
 using namespace cuwhy::sim;
 
@@ -12,11 +13,10 @@ thread_local std::array<CUcontext, 32> stack;
 thread_local size_t depth = 0;
 
 // Real contexts take 100 to 600 MiB, more on larger cards.
-uint64_t contextBytes() { return std::min(300 * kMiB, machine().gpuBytes / 16 / kMiB * kMiB); }
 
 CUresult activate(CUcontext context) {
   if (context->isActive) return CUDA_SUCCESS;
-  RETURN_IF_FAILED(charge(context->device, contextBytes()));
+  RETURN_IF_FAILED(charge(context->device, contextBytes(machine().gpuBytes)));
   context->isActive = true;
   return CUDA_SUCCESS;
 }
@@ -24,7 +24,7 @@ CUresult activate(CUcontext context) {
 void tearDown(CUcontext context) {
   if (!context->isActive.exchange(false)) return;
   freeContextMemory(context);
-  refund(context->device, contextBytes());
+  refund(context->device, contextBytes(machine().gpuBytes));
   context->stickyError = CUDA_SUCCESS;
 }
 

@@ -1,0 +1,191 @@
+#include "facts/timeline.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/size.h"
+#include "facts/step_tracker.h"
+#include "format/live_blocks.h"
+#include "read/process_reader.h"
+
+namespace cuwhy {
+namespace {
+
+using format::BlockKind;
+using Sample = Timeline::Sample;
+
+enum Part : uint8_t {
+  kParameter,
+  kOptimizer,
+  kGradient,
+  kOther,
+  kActivation,
+  kUnsorted,
+  kCached,
+  kDirect,
+  kNone
+};
+
+uint64_t heightOf(const Sample& sample) {
+  uint64_t sum = sample.bytes[kDirect];
+  for (size_t part = 0; part < kCached; ++part) sum += sample.bytes[part];
+  return sum;
+}
+
+// Whenever it is full, neighbours merge, and each stretch stands for twice as many events.
+class Stretches {
+ public:
+  explicit Stretches(size_t most) : most_(std::max<size_t>(most / 4, 1) * 2) {}
+
+  void add(const Sample& sample) {
+    if (count_++ % eventsEach_ != 0) {
+      merge(all_.back(), {sample, sample});
+      return;
+    }
+    if (all_.size() == most_) {
+      for (size_t i = 0; i < most_; i += 2) merge(all_[i / 2] = all_[i], all_[i + 1]);
+      all_.resize(most_ / 2);
+      eventsEach_ *= 2;
+    }
+    all_.push_back({sample, sample});
+  }
+
+  // A stretch of its own, however many events the others stand for.
+  void addWhole(const Sample& sample) { outline_.push_back(sample); }
+
+  std::vector<Sample> samples() const {
+    std::vector<Sample> samples = outline_;
+    for (const Stretch& stretch : all_) {
+      samples.push_back(stretch.high);
+      if (stretch.low.time != stretch.high.time) samples.push_back(stretch.low);
+    }
+    std::ranges::stable_sort(samples, {}, &Sample::time);
+    return samples;
+  }
+
+ private:
+  struct Stretch {
+    Sample low;
+    Sample high;
+  };
+
+  static void merge(Stretch& first, const Stretch& second) {
+    if (heightOf(second.high) >= heightOf(first.high)) first.high = second.high;
+    if (heightOf(second.low) < heightOf(first.low)) first.low = second.low;
+  }
+
+  const size_t most_;
+  std::vector<Stretch> all_;
+  std::vector<Sample> outline_;
+  uint64_t count_ = 0;
+  uint64_t eventsEach_ = 1;
+};
+
+class Sorter {
+ public:
+  explicit Sorter(const Definitions& definitions)
+      : definitions_(definitions), roles_(definitions) {}
+
+  CodeRoles& roles() { return roles_; }
+
+  // For a block of PyTorch's pool, kCached; the tensors in it are taken off later.
+  Part partOf(const format::BlockBegin& block) {
+    if (block.kind != BlockKind::Tensor) {
+      if (!occupiesDevice(block.kind)) return kNone;
+      return isFromPyTorchPool(definitions_, block.origin) ? kCached : kDirect;
+    }
+    if (block.shape == 0) return kOther;
+    switch (roles_.phaseOf(block.origin)) {
+      case Phase::Optimizer:
+        return kOptimizer;
+      case Phase::Backward: {
+        const auto [found, isNew] = fitsParameter_.try_emplace(block.shape);
+        if (isNew)
+          found->second = parameterSizes_.contains(sortedSizes(definitions_.shape(block.shape)));
+        return found->second ? kGradient : kActivation;
+      }
+      case Phase::Load:
+        if (!roles_.of(block.origin.pythonStack).makesParameters) return kOther;
+        if (parameterSizes_.insert(sortedSizes(definitions_.shape(block.shape))).second)
+          fitsParameter_.clear();
+        return kParameter;
+      default:
+        return kActivation;
+    }
+  }
+
+ private:
+  const Definitions& definitions_;
+  CodeRoles roles_;
+  std::set<std::vector<int64_t>> parameterSizes_;
+  std::unordered_map<uint32_t, bool> fitsParameter_;
+};
+
+void addStep(uint64_t time, std::optional<uint64_t> number, uint64_t& spacing,
+             std::vector<Timeline::Step>& steps) {
+  constexpr size_t kMostSteps = 1000;
+  // The count falls when passes turn out to be accumulated.
+  while (number && !steps.empty() && steps.back().number > *number) steps.pop_back();
+  if (!number || (!steps.empty() && steps.back().number == *number) || (*number - 1) % spacing != 0)
+    return;
+  steps.push_back({time, *number});
+  if (steps.size() < kMostSteps) return;
+  spacing *= 2;
+  std::erase_if(steps,
+                [&](const Timeline::Step& step) { return (step.number - 1) % spacing != 0; });
+}
+
+}  // namespace
+
+Timeline readTimeline(const std::string& stem, int device, size_t mostSamples) {
+  ProcessReader process(stem);
+  Sorter sorter(process.definitions());
+  StepTracker steps(sorter.roles());
+  format::LiveBlocks<Part> blocks;
+  Stretches stretches(mostSamples);
+  Timeline timeline;
+  std::array<uint64_t, kNone + 1> live{};
+  uint64_t spacing = 1;
+  while (const auto event = process.next()) {
+    if (event->source == Event::Source::Gap) {
+      blocks.clear();
+      live = {};
+      steps.addGap(event->backwardRuns);
+    }
+    if (event->record.header.type == format::RecordType::Outline) {
+      const auto outline = event->record.as<format::Outline>();
+      Sample sample{event->time};
+      sample.bytes[kUnsorted] = outline.peakTensorBytes;
+      sample.bytes[outline.peakTensorBytes != 0 ? kCached : kDirect] =
+          excess(outline.peakBytes, outline.peakTensorBytes);
+      if (outline.device == device) stretches.addWhole(sample);
+    }
+    bool hasChanged = false;
+    auto* begun = blocks.apply(event->record, [&](const auto& ended) {
+      live[ended.note] -= ended.block.bytes;
+      hasChanged = hasChanged || ended.note != kNone;
+    });
+    if (begun != nullptr) {
+      begun->note =
+          std::max<int>(begun->block.device, 0) == device ? sorter.partOf(begun->block) : kNone;
+      live[begun->note] += begun->block.bytes;
+      hasChanged = hasChanged || begun->note != kNone;
+    }
+    if (!hasChanged || event->source != Event::Source::Stream) continue;
+    if (begun != nullptr && begun->block.kind == BlockKind::Tensor) {
+      steps.add(begun->block.origin, event->time);
+      addStep(event->time, steps.step(), spacing, timeline.steps);
+    }
+    Sample sample{event->time};
+    std::copy_n(live.begin(), sample.bytes.size(), sample.bytes.begin());
+    // Under cudaMallocAsync the tensors lie in a pool of the driver's.
+    const uint64_t tensors = heightOf(sample) - live[kDirect];
+    sample.bytes[kCached] = excess(live[kCached], tensors);
+    sample.bytes[kDirect] = excess(live[kDirect], excess(tensors, live[kCached]));
+    stretches.add(sample);
+  }
+  timeline.samples = stretches.samples();
+  return timeline;
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,40 @@
+// The answer of `cuwhy fit`.
+#pragma once
+
+#include <deque>
+
+#include "causes/verdict.h"
+#include "facts/facts.h"
+#include "fit/needs.h"
+#include "fit/observer.h"
+#include "read/symbols.h"
+
+namespace cuwhy {
+
+enum class FitEnd : uint8_t {
+  Finished,
+  Settled,       // the peak had held
+  StillGrowing,  // it never did
+  Interrupted,
+  Hung,
+  Failed,
+};
+
+struct Estimate {
+  FitEnd end = FitEnd::Finished;
+  uint64_t steps = 0;
+  Needs measured;
+  uint64_t allowance = 0;
+  Bytes needs;                // with the allowance; empty if the job failed or hung
+  bool isLowerBound = false;  // the first caveats say why
+  std::vector<std::string> caveats;
+  std::optional<Verdict> verdict;  // on a job that failed or hung
+};
+
+Estimate estimateOf(FitEnd end, const Dump& dump, const std::deque<Observer>& observers,
+                    Symbols& symbols, const Facts& facts);
+
+// Whether the code at a read from the GPU chooses its way by what it has read.
+bool branchesOnRead(const Stack& stack);
+
+}  // namespace cuwhy

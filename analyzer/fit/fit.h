@@ -1,0 +1,27 @@
+// `cuwhy fit`: runs a job on a simulated GPU that is too large to fill, until its peak is known.
+#pragma once
+
+#include <span>
+
+#include "fit/estimate.h"
+
+namespace cuwhy {
+
+struct FitOptions {
+  std::string out;
+  std::string card = "a100";
+  int gpus = 1;
+  uint64_t steps = 5;
+  double timeoutSeconds = 30;
+  bool isFull = false;
+};
+
+struct FitResult {
+  Facts facts;
+  Estimate estimate;
+};
+
+// `arguments` is cuwhy's own argv, with the job's command from `jobStart` on. Throws InputError.
+FitResult fitJob(const FitOptions& options, std::span<char*> arguments, size_t jobStart);
+
+}  // namespace cuwhy

@@ -1,0 +1,156 @@
+#include "fit/needs.h"
+
+#include <algorithm>
+
+#include "causes/setup_facts.h"
+#include "common/size.h"
+#include "facts/code_roles.h"
+#include "fit/pool_model.h"
+#include "format/live_blocks.h"
+#include "read/process_reader.h"
+
+namespace cuwhy {
+namespace {
+
+using format::BlockKind;
+
+struct Step {
+  enum class Kind : uint8_t { Allocate, Free, TakeDirect, FreeDirect, EmptyCache };
+  uint64_t bytes = 0;
+  uint32_t tensor = 0;
+  Kind kind = Kind::Allocate;
+};
+
+// What one process asked of one GPU.
+struct Script {
+  std::vector<Step> steps;
+  uint32_t tensors = 0;
+  uint64_t reserved = 0;
+  Needs needs{.contexts = 1};
+};
+
+bool passes(const Script& script, uint64_t gpuBytes) {
+  PoolModel pool(gpuBytes);
+  std::vector<uint64_t> addresses(script.tensors);
+  for (const Step& step : script.steps) {
+    switch (step.kind) {
+      case Step::Kind::Allocate: {
+        const auto address = pool.allocate(step.bytes);
+        if (!address) return false;
+        addresses[step.tensor] = *address;
+        break;
+      }
+      case Step::Kind::Free:
+        pool.free(addresses[step.tensor]);
+        break;
+      case Step::Kind::TakeDirect:
+        if (!pool.takeDirect(step.bytes)) return false;
+        break;
+      case Step::Kind::FreeDirect:
+        pool.freeDirect(step.bytes);
+        break;
+      case Step::Kind::EmptyCache:
+        pool.emptyCache();
+    }
+  }
+  return true;
+}
+
+// With fragmentation a job can pass on one size and fail on a larger one. So this comes down from
+// the size that it ran in, and stops above the first that fails.
+uint64_t leastBytesFor(const Script& script) {
+  const uint64_t most = script.needs.peakReserved;
+  if (!script.needs.isReplayed || script.tensors == 0) return most;
+  const uint64_t stride =
+      roundUp(most / (script.steps.size() < 1'000'000 ? 400 : 50) + 1, 2 * kMiB);
+  uint64_t least = most;
+  while (least > stride && passes(script, least - stride)) least -= stride;
+  // Later steps, and other addresses, leave the pool a little different.
+  return std::min(most, roundUp(least + least / 100, 2 * kMiB));
+}
+
+// A block keeps a remainder that is too small to split off. In another pool it might not.
+uint64_t requestOf(const format::BlockBegin& block, const Definitions& definitions) {
+  const auto shape = definitions.shapes.find(block.shape);
+  if (shape == definitions.shapes.end()) return block.bytes;
+  const uint64_t dense = shape->second.bytes().value_or(0);
+  return dense > kMiB && dense <= block.bytes && block.bytes - dense <= kMiB ? dense : block.bytes;
+}
+
+// Drivers give a block of over 1 MiB whole pages of 2 MiB.
+uint64_t chargeFor(uint64_t bytes) { return roundUp(bytes, bytes > kMiB ? 2 * kMiB : 512); }
+
+void writeScripts(ProcessReader& process, std::map<int, Script>& scripts) {
+  format::LiveBlocks<std::optional<Step>> blocks;  // each with what its end does
+  const auto end = [&](const auto& entry) {
+    if (!entry.note) return;
+    Script& script = scripts[std::max<int>(entry.block.device, 0)];
+    script.steps.push_back(*entry.note);
+    script.reserved -= entry.note->bytes;
+  };
+  bool hasGap = false;
+  while (const auto event = process.next()) {
+    if (event->source == Event::Source::Gap) {
+      hasGap = true;
+      blocks.forEach(end);
+      blocks.clear();
+    } else if (event->record.header.type == format::RecordType::Outline) {
+      const auto outline = event->record.as<format::Outline>();
+      Needs& needs = scripts[outline.device].needs;
+      needs.peakReserved = std::max(needs.peakReserved, outline.peakBytes);
+      needs.peakTensors = std::max(needs.peakTensors, outline.peakTensorBytes);
+    }
+    auto* begun = blocks.apply(event->record, end);
+    if (begun == nullptr ||
+        (begun->block.kind != BlockKind::Tensor && !occupiesDevice(begun->block.kind)))
+      continue;
+    const format::BlockBegin& block = begun->block;
+    Script& script = scripts[std::max<int>(block.device, 0)];
+    Needs& needs = script.needs;
+    if (block.kind == BlockKind::Tensor) {
+      script.steps.push_back({requestOf(block, process.definitions()), script.tensors});
+      begun->note = {0, script.tensors++, Step::Kind::Free};
+      needs.hasTensors = true;
+      needs.peakTensors = std::max(needs.peakTensors, blocks.usage(block.device).tensorBytes);
+      continue;
+    }
+    const uint64_t charge = chargeFor(block.bytes);
+    const bool isSegment = isFromPyTorchPool(process.definitions(), block.origin);
+    if (!isSegment) script.steps.push_back({charge, 0, Step::Kind::TakeDirect});
+    begun->note = {charge, 0, isSegment ? Step::Kind::EmptyCache : Step::Kind::FreeDirect};
+    script.reserved += charge;
+    needs.peakReserved = std::max(needs.peakReserved, script.reserved);
+    if ((isSegment && block.kind != BlockKind::Plain) || block.kind == BlockKind::PoolReserve)
+      needs.isReplayed = false;
+  }
+  const auto& environment = process.definitions().environment;
+  const bool isTuned = !allocatorVariable(environment).second.empty() ||
+                       environment.contains("PYTORCH_NO_CUDA_MEMORY_CACHING");
+  for (auto& [device, script] : scripts)
+    script.needs.isReplayed = script.needs.isReplayed && !hasGap && !isTuned;
+}
+
+}  // namespace
+
+Needs findNeeds(const Dump& dump) {
+  std::map<std::string, Needs> byGpu;
+  for (const std::string& stem : dump.processStems) {
+    ProcessReader process(stem);
+    std::map<int, Script> scripts;
+    writeScripts(process, scripts);
+    for (const auto& [device, script] : scripts) {
+      Needs& sum = byGpu[process.definitions().uuidOf(device)];
+      sum.peakTensors += script.needs.peakTensors;
+      sum.peakReserved += script.needs.peakReserved;
+      sum.allocations += leastBytesFor(script);
+      ++sum.contexts;
+      sum.hasTensors = sum.hasTensors || script.needs.hasTensors;
+      sum.isReplayed = sum.isReplayed && script.needs.isReplayed;
+    }
+  }
+  const auto most = std::ranges::max_element(
+      byGpu, {}, [](const auto& entry) { return entry.second.allocations; });
+  return most != byGpu.end() ? most->second : Needs{};
+}
+
+}  // namespace cuwhy

@@ -1,0 +1,20 @@
+// The least memory in which a recorded job's allocations succeed.
+#pragma once
+
+#include "read/dump.h"
+
+namespace cuwhy {
+
+// On the GPU that needs the most, summed over the job's processes there.
+struct Needs {
+  uint64_t peakTensors = 0;
+  uint64_t peakReserved = 0;
+  uint64_t allocations = 0;  // without contexts
+  size_t contexts = 0;
+  bool hasTensors = false;
+  bool isReplayed = true;  // else `allocations` is the peak with no limit
+};
+
+Needs findNeeds(const Dump& dump);
+
+}  // namespace cuwhy
