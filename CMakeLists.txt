@@ -7,6 +7,8 @@ endif()
 
 option(CUWHY_TESTS "Build the unit tests and the jobs that the other tests run" OFF)
 
+set(CUWHY_SANITIZERS "" CACHE STRING "As for -fsanitize=; scripts/sanitize sets it")
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -25,10 +27,33 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 
+if(CUWHY_SANITIZERS)
+  add_compile_options(-fsanitize=${CUWHY_SANITIZERS} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${CUWHY_SANITIZERS})
+endif()
+
+find_path(ROBIN_MAP_INCLUDE_DIR tsl/robin_map.h)
+if(NOT ROBIN_MAP_INCLUDE_DIR)
+  message(FATAL_ERROR "Libraries that cuwhy needs are missing. `scripts/setup system` installs them.")
+endif()
+include_directories(SYSTEM "${ROBIN_MAP_INCLUDE_DIR}")
 find_package(Threads REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 include(cmake/nvidia.cmake)
 
 add_subdirectory(shim)
 add_subdirectory(analyzer)
-add_subdirectory(tests)
+if(NOT SKBUILD)
+  add_subdirectory(tests)
+endif()
+
+# The command finds its libraries in ../lib. A wheel's scripts and data go to those two places.
+if(SKBUILD)
+  set(bin "${SKBUILD_SCRIPTS_DIR}")
+  set(prefix "${SKBUILD_DATA_DIR}")
+else()
+  set(bin bin)
+  set(prefix .)
+endif()
+install(PROGRAMS $<TARGET_FILE:cuwhy> DESTINATION "${bin}")
+install(DIRECTORY "${PROJECT_BINARY_DIR}/lib" DESTINATION "${prefix}" USE_SOURCE_PERMISSIONS)

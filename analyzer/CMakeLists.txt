@@ -23,9 +23,11 @@ add_library(cuwhy_analyzer STATIC ${sources} nvidia_enums.h)
 target_include_directories(cuwhy_analyzer PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(cuwhy_analyzer SYSTEM PUBLIC "${SPDLOG_INCLUDE_DIR}" "${FMT_INCLUDE_DIR}")
 target_compile_definitions(cuwhy_analyzer PUBLIC
-  CUWHY_VERSION="${PROJECT_VERSION}" FMT_HEADER_ONLY SPDLOG_FMT_EXTERNAL)
+  CUWHY_VERSION="${PROJECT_VERSION}" SPDLOG_FMT_EXTERNAL)
 target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_common nlohmann_json::nlohmann_json
   PRIVATE cuda13_headers ${elfutils} Threads::Threads ${CMAKE_DL_LIBS})
+target_precompile_headers(cuwhy_analyzer PRIVATE <algorithm> <filesystem> <functional> <map> <optional>
+  <set> <sstream> <unordered_map> <fmt/core.h>)
 set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
 find_file(CHART_LIBRARY dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED)
@@ -39,4 +41,4 @@ add_executable(cuwhy ${command_sources})
 target_link_libraries(cuwhy PRIVATE cuwhy_analyzer CLI11::CLI11)
 target_link_options(cuwhy PRIVATE -static-libstdc++ -static-libgcc)
 # Parsing options is not worth a minute of optimisation.
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(cuwhy PRIVATE -O0)

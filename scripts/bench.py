@@ -1,58 +1,188 @@
-"""The measurements behind scripts/bench."""
+"""The measurements behind scripts/bench. docs/performance.md has the method."""
 
+import argparse
 import os
 import random
 import statistics
 import subprocess
-import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Callable
 
 ROOT = Path(__file__).resolve().parent.parent
-ROUNDS = 9
-NANOSECONDS_EACH = """
-start=$(date +%s%N); for _ in $(seq {times}); do {command}; done
-echo $((($(date +%s%N) - start) / {events}))e-9"""
+CUWHY = str(ROOT / "build/bin/cuwhy")
+STEPS = str(ROOT / "tests/jobs/timed_steps.py")
+ALLOCATIONS = str(ROOT / "build/tests/jobs/timed_allocations")
+BARE = ["env", "-u", "LD_PRELOAD"]
+MIB = 1 << 20
+STARTS = """while read -r count; do
+  start=$EPOCHREALTIME; for ((i = 0; i < count; i++)); do /bin/true; done
+  echo "$(((${EPOCHREALTIME/[.,]/} - ${start/[.,]/}) * 1000 / count))e-9"
+done"""
+
+Worker = Callable[[int], list[float]]
+Samples = dict[str, list[float]]
+order = random.Random(0)
 
 
-def measure(command: list[str], is_recorded: bool) -> float:
-    """Both sides run on the simulator; the bare one without the shim."""
-    without_shim = [] if is_recorded else ["env", "-u", "LD_PRELOAD"]
-    with tempfile.TemporaryDirectory() as out:
-        launcher = [str(ROOT / "build/bin/cuwhy"), "run", "-q", "--out", out, "--simulate", "8G"]
-        return float(subprocess.check_output([*launcher, *without_shim, *command]))
+@contextmanager
+def worker(command: list[str], out: str, options: tuple[str, ...] = ()) -> Iterator[Worker]:
+    """A job on the simulator that answers each count with a line of figures."""
+    launcher = [CUWHY, "run", "-q", "--out", out, "--simulate", "8G", "--allow-writes", *options]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(
+        [*launcher, *command], stdin=pipe, stdout=pipe, stderr=pipe, text=True, cwd=out
+    ) as job:
+
+        def ask(count: int) -> list[float]:
+            assert job.stdin
+            assert job.stdout
+            print(count, file=job.stdin, flush=True)
+            line = next(line for line in job.stdout if line[0] in "=0123456789")
+            return [float(word) for word in line.lstrip("=").split()]
+
+        yield ask
+        job.communicate()
 
 
-def repeated(command: str, times: int, events: int) -> list[str]:
-    return ["bash", "-c", NANOSECONDS_EACH.format(command=command, times=times, events=events)]
+def interleave(sides: dict[str, list[str]], count: int, options: tuple[str, ...] = ()) -> Samples:
+    """Where a process's memory lies changes its speed, so each side is started several times."""
+    samples: Samples = {name: [] for name in sides}
+    for _ in range(5):
+        with ExitStack() as stack:
+            out = stack.enter_context(tempfile.TemporaryDirectory())
+            workers = {
+                name: stack.enter_context(worker(sides[name], out, options)) for name in sides
+            }
+            for ask in workers.values():
+                ask(3 * count)
+            for _ in range(20):
+                for name in order.sample(list(sides), len(sides)):
+                    samples[name].append(workers[name](count)[0])
+    return samples
+
+
+def row(work: str, values: list[float], form: str, target: str = "") -> None:
+    low, middle, high = (form.format(value) for value in statistics.quantiles(values))
+    print(f"| {work} | {middle} | {low} to {high} | {target} |", flush=True)
+
+
+def added(samples: Samples, side: str, bare: str = "bare") -> list[float]:
+    return [a - b for a, b in zip(samples[side], samples[bare])]
+
+
+def ratios(above: list[float], below: list[float]) -> list[float]:
+    return [a / b for a, b in zip(above, below)]
+
+
+def record_steps(python: str, out: str, steps: int) -> None:
+    with worker([python, STEPS], out, ("--max-log=unlimited",)) as ask:
+        ask(steps)
+
+
+def events_in_a_step(python: str) -> int:
+    counts = []
+    for steps in (2, 3):
+        with tempfile.TemporaryDirectory() as out:
+            record_steps(python, out, steps)
+            counts.append(subprocess.check_output([CUWHY, "log", out]).count(b"\n"))
+    return counts[1] - counts[0]
+
+
+def training(python: str) -> None:
+    job = [python, STEPS]
+    samples = interleave({"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}, 20)
+    row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
+    row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
+    row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
+    shares = ratios(added(samples, "cuwhy"), added(samples, "peer"))
+    row("what cuwhy adds, over what that adds", shares, "{:.2f}", "0.5")
+    events = events_in_a_step(python)
+    each = [1e9 * seconds / events for seconds in added(samples, "cuwhy")]
+    row(f"added for each of its {events} events", each, "{:.0f} ns")
+
+
+def allocation(_: str) -> None:
+    host = [ALLOCATIONS, "malloc", "1", "0"]
+    sides = {
+        "malloc": BARE + host,
+        "heaptrack": [*BARE, "env", "-u", "LD_AUDIT", "heaptrack", *host],
+    }
+    # The other tool's script has no use for the simulator, but the job is linked against it.
+    sides["heaptrack"].insert(-5, f"LD_LIBRARY_PATH={ROOT}/build/lib/cuwhy-simulator")
+    kinds = {
+        "under a cap": ["1", "0"],
+        "100,000 blocks alive": ["1", "100000"],
+        "8 threads": ["8", "0"],
+    }
+    for name, arguments in kinds.items():
+        sides[name] = [ALLOCATIONS, "cuda", *arguments]
+        sides[f"bare, {name}"] = BARE + sides[name]
+    samples = interleave(sides, 8000, ("--cap=7G",))
+    peer = added(samples, "heaptrack", "malloc")
+    row("malloc and free, added by heaptrack", [1e9 * each for each in peer], "{:.0f} ns")
+    for name in kinds:
+        ours = added(samples, name, f"bare, {name}")
+        row(f"Allocate and free, {name}: added", [1e9 * each for each in ours], "{:.0f} ns")
+        row("over heaptrack's", ratios(ours, peer), "{:.2f}", "1")
+
+
+def start(_: str) -> None:
+    job = ["env", "-u", "LD_AUDIT", "bash", "-c", STARTS]
+    samples = interleave({"bare": BARE + job, "cuwhy": job}, 20)
+    milliseconds = [1e3 * each for each in added(samples, "cuwhy")]
+    row("Added to the start of a process", milliseconds, "{:.2f} ms", "1 ms")
+
+
+def memory(_: str) -> None:
+    for alive in (0, 100_000):
+        job = [ALLOCATIONS, "cuda", "1", str(alive)]
+        with (
+            tempfile.TemporaryDirectory() as out,
+            worker(BARE + job, out) as bare,
+            worker(job, out, ("--cap=7G",)) as ask,
+        ):
+            base = bare(1000)[1]
+            early, late = ((ask(count)[1] - base) / MIB for count in (100_000, 2_000_000))
+        figures = f"{early:.1f} MiB | {late:.1f} MiB twenty times later"
+        print(f"| Memory in the job, {alive:,} blocks alive | {figures} | 32 MiB |", flush=True)
+
+
+def explain(python: str) -> None:
+    events = events_in_a_step(python)
+    seconds: dict[int, list[float]] = {10**6: [], 10**7: []}
+    resident = []
+    with tempfile.TemporaryDirectory() as top:
+        for size in seconds:
+            os.mkdir(f"{top}/{size}")
+            record_steps(python, f"{top}/{size}", size // events + 1)
+        for size in list(seconds) * 5:
+            began = time.perf_counter()
+            with subprocess.Popen(
+                [CUWHY, "explain", f"{top}/{size}"], stdout=subprocess.DEVNULL
+            ) as job:
+                resident.append(os.wait4(job.pid, 0)[2].ru_maxrss / 1024)
+            seconds[size].append(time.perf_counter() - began)
+    row("`explain` on ten million events", seconds[10**7], "{:.2f} s", "3 s")
+    row("over one million", ratios(seconds[10**7], seconds[10**6]), "{:.1f}", "12")
+    row("its memory", resident[1::2], "{:.0f} MiB", "500 MiB")
 
 
 def main() -> None:
-    workloads = {
-        "A host-bound PyTorch training step": [
-            sys.argv[1],
-            str(ROOT / "tests/jobs/timed_steps.py"),
-        ],
-        "Allocate and free, with native stacks": repeated(
-            f"'{ROOT}/build/tests/jobs/stress' churn 1 100000", 1, 100000
-        ),
-        "Start a process that never uses CUDA": repeated("/bin/true", 300, 300),
-    }
-    # Waking the backward thread on another core takes a time that varies more than what we measure.
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    order = random.Random(0)
-    print("| Work | Bare | Added | Ratio | Quartiles |\n|-|-|-|-|-|")
-    for name, command in workloads.items():
-        rounds = [
-            {side: measure(command, side) for side in order.sample([False, True], 2)}
-            for _ in range(ROUNDS)
-        ]
-        low, _, high = statistics.quantiles(seconds[True] / seconds[False] for seconds in rounds)
-        bare, recorded = (min(seconds[side] for seconds in rounds) for side in (False, True))
-        print(
-            f"| {name} | {bare * 1e6:.1f} µs | {(recorded - bare) * 1e6:.1f} µs "
-            f"| {recorded / bare:.2f} | {low:.2f} to {high:.2f} |"
-        )
+    parts = {part.__name__: part for part in (training, allocation, start, memory, explain)}
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("python", help=argparse.SUPPRESS)
+    parser.add_argument("--only", choices=parts, action="append")
+    options = parser.parse_args()
+    cores = os.sched_getaffinity(0)
+    print("| Work | Median | Quartiles | At most |\n|-|-|-|-|")
+    for name in options.only or parts:
+        # The time to wake the backward thread on another core varies more than what we measure.
+        os.sched_setaffinity(0, {min(cores)} if name == "training" else cores)
+        parts[name](options.python)
 
 
 if __name__ == "__main__":

@@ -134,6 +134,19 @@ def capped_torch(machine: Machine) -> str:
     return f"{run.output} MiB, {cause_of(run)}"
 
 
+def fit_covers_peak(machine: Machine) -> str:
+    run = machine.train(20000)
+    run.answer()
+    with tempfile.TemporaryDirectory() as out:
+        command = [CUWHY, "fit", "--json", "--out", out, machine.torch, JOBS / "train.py", 20000]
+        answer = subprocess.run(list(map(str, command)), capture_output=True, timeout=SECONDS_A_JOB)
+    needs = json.loads(answer.stdout)["needs"]
+    used = run.peak() + (run.report["memory"]["context"] or 0)
+    return (
+        "covered" if used <= needs <= used + 1024 * MIB else f"{needs // MIB} for {used // MIB} MiB"
+    )
+
+
 def own_entry(machine: Machine) -> str:
     report = machine.probe("capture").report
     pids = {process["pid"] for process in report["processes"]}
@@ -200,6 +213,7 @@ PROMISES: list[tuple[str, Check, str]] = [
     ),
     ("Context reset spares", lambda m: m.probe("reset_spares").answer(), "both"),
     ("PyTorch's reserved bytes", torch_reserved, "equal"),
+    ("`fit`, against the peak and the context (1 GiB)", fit_covers_peak, "covered"),
     ("PyTorch, too large", lambda m: cause_of(m.train(m.oversized_batch())), "gpu-too-small"),
 ]
 

@@ -1,4 +1,4 @@
-"""Errors in each framework's format, with numbers of our own, and the ways that texts get damaged."""
+"""Errors in each framework's format, with numbers of our own, and how texts get damaged."""
 
 import json
 import textwrap
@@ -60,8 +60,8 @@ def smi(used, *processes):
 
 
 TAICHI = (
-    "RuntimeError: [cuda_driver.h:operator()@92] CUDA Error CUDA_ERROR_OUT_OF_MEMORY: out of memory "
-    "while calling malloc (cuMemAlloc_v2)\n"
+    "RuntimeError: [cuda_driver.h:operator()@92] CUDA Error CUDA_ERROR_OUT_OF_MEMORY: "
+    "out of memory while calling malloc (cuMemAlloc_v2)\n"
 )
 FULL = torch_1("90.00 MiB", 7.8, "6.70", "44.00 MiB", 6.81)
 BF16 = "GemmEx(handle, a, CUDA_R_16BF, lda, b, CUDA_R_16BF, ldb, c, CUDA_R_16BF, ldc)"
@@ -123,7 +123,8 @@ TEXTS = {
     ),
     "cupy, limit": (
         "framework-limit",
-        "Out of memory allocating 512 bytes (allocated so far: 1,024 bytes, limit set to: 1,024 bytes).",
+        "Out of memory allocating 512 bytes (allocated so far: 1,024 bytes, "
+        "limit set to: 1,024 bytes).",
     ),
     "llama.cpp": (
         "giant-allocation?",

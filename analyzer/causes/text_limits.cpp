@@ -79,7 +79,7 @@ Verdict describeBareRefusal(const Facts& facts) {
     verdict.evidence.push_back(fmt::format("{} of the GPU's {} was free.", formatSize(*memory.free),
                                            formatSize(*memory.total)));
   }
-  if (failure.requested && memory.free > *failure.requested) {
+  if (failure.requested && excess(memory.free.value_or(0), 64 * kMiB) > *failure.requested) {
     verdict.evidence.emplace_back(
         "The request was refused although more than that was free. On Windows and WSL, a lack of "
         "RAM or of page file does that.");
@@ -159,7 +159,7 @@ std::optional<Verdict> findWhatTextLeavesOpen(const Facts& facts) {
   const Exception* exception = facts.exception();
   if (!facts.pasted->hasGpuError) {
     return Verdict{"not-cuda",
-                   exception != nullptr ? Confidence::Likely : Confidence::Possible,
+                   Confidence::Likely,
                    "this text has no GPU error",
                    {exception != nullptr ? "Its last exception is " + exception->headline()
                                          : "It has no message of CUDA, its libraries or a "

@@ -306,6 +306,9 @@ int main(int argc, char** argv) {
     if (role == cuwhy::kWatcherRole) return cuwhy::runWatcher(name);
     if (role == cuwhy::kSurveyRole) return cuwhy::runSurvey(name);
     return cuwhy::dispatch({argv, static_cast<size_t>(argc)}, name);
+  } catch (const std::bad_alloc&) {
+    cuwhy::complain("there is not enough memory to read this");
+    return name == "run" ? cuwhy::kOwnFailure : cuwhy::kUnusableInput;
   } catch (const std::exception& error) {
     if (cuwhy::isReaderGone()) return 0;
     if (*error.what() != '\0') cuwhy::complain(error.what());

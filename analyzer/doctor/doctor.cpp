@@ -144,7 +144,7 @@ Json findLayers(const Json& report, const Json& nvml) {
   };
   const std::string own = problemWith([] {
     shimVariables();
-    spoolFolder();
+    if (!isSafeToMap(".")) spoolFolder();
   });
   const std::string driver = !own.empty() ? own : textAt(report["driver"], "problem");
   const Json& python = report["python"];

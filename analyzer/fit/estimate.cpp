@@ -104,7 +104,7 @@ std::vector<std::string> findDoubts(const Sights& sights, FitEnd end, const Fact
   if (!sights.generation.empty()) {
     doubts.push_back("generate, at " + sights.generation +
                      ", chose tokens that were never computed, so it did not stop where it would. "
-                     "Its cache grows with each token: set min_new_tokens to your longest answer.");
+                     "Its cache grows with each token.");
   }
   if (!sights.modelReads.empty()) {
     doubts.push_back("The model reads values from the GPU, and got zeros, at " +
@@ -178,7 +178,8 @@ Verdict describeHang(const std::deque<Observer>& observers, Symbols& symbols, co
                        : countOf(observer.reads.at(observer.lastRead), "time"),
                    describeLine(stack, facts))},
       {{isGenerating(stack)
-            ? "Give generate a max_new_tokens, as long as your longest answer."
+            ? "Size one forward pass instead, over a prompt as long as your longest prompt and "
+              "answer together."
             : "Bound that loop for the simulation. If the job is only slow, raise --timeout."}}};
 }
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "common/folders.h"
 #include "common/process_status.h"
 #include "common/settings.h"
 #include "common/visibility.h"
@@ -38,7 +39,7 @@ volatile std::sig_atomic_t isInterrupted = 0;
     unsetenv(name);
   const RunOptions run{
       .out = options.out,
-      .runId = fmt::format("fit-{}-{}", wallClock() / 1'000'000'000, getpid()),
+      .runId = fmt::format("fit-{}-{}", timeStamp(std::time(nullptr)), getpid()),
       .maxLog = "2G",
       .isQuiet = true,
       .isSimulated = true,

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include <fmt/core.h>
 #include "common/gpu_names.h"
 #include "launch/own_process.h"
 #include "launch/supervisor.h"
@@ -26,7 +27,7 @@ CUresult call(void* driver, const char* name, Arguments... arguments) {
 
 std::string describeGpus() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
-  if (driver == nullptr) return std::string(kProblem) + "libcuda.so.1 cannot be loaded";
+  if (driver == nullptr) return fmt::format("{}libcuda.so.1 cannot be loaded", kProblem);
   int count = 0;
   CUresult status = call(driver, "cuInit", 0U);
   if (status == CUDA_SUCCESS) status = call(driver, "cuDeviceGetCount", &count);
@@ -44,8 +45,9 @@ std::string describeGpus() {
              " " + std::to_string(total) + "\n";
   }
   if (status == CUDA_SUCCESS && count != 0) return lines;
-  return std::string(kProblem) + "the driver says " +
-         statusName(format::Api::Driver, status != CUDA_SUCCESS ? status : CUDA_ERROR_NO_DEVICE);
+  return fmt::format(
+      "{}the driver says {}", kProblem,
+      statusName(format::Api::Driver, status != CUDA_SUCCESS ? status : CUDA_ERROR_NO_DEVICE));
 }
 
 }  // namespace

@@ -79,7 +79,9 @@ std::string findRun(const std::string& path, bool isDefault) {
 void readNotes(const std::string& path, std::vector<Note>& notes) {
   std::istringstream lines(readFile(path));
   for (Note note; std::getline(lines, note.kind, '\t') && std::getline(lines, note.subject);) {
-    if (std::ranges::find(notes, note) == notes.end()) notes.push_back(note);
+    constexpr size_t kMostNotes = 1000;
+    if (notes.size() < kMostNotes && std::ranges::find(notes, note) == notes.end())
+      notes.push_back(note);
   }
 }
 
@@ -104,7 +106,14 @@ Dump openDump(std::string path) {
   Dump dump{findRun(path, isDefault)};
   std::set<std::string> stems;
   for (const std::string& file : listFolder(dump.folder)) {
-    if (isJsonNamed(file, kLauncherPrefix)) {
+    const bool isText =
+        file.ends_with(".json") || file.ends_with(".jsonl") || file.ends_with(format::kNotesSuffix);
+    if (std::error_code error; isText && fs::file_size(file, error) > kLargestTextFile) {
+      dump.damage.push_back(
+          std::string(baseName(file)) +
+          (error ? " cannot be read."
+                 : " is over " + formatSize(kLargestTextFile) + ", and was not read."));
+    } else if (isJsonNamed(file, kLauncherPrefix)) {
       if (auto record = readLauncherRecord(file)) {
         dump.launchers.push_back(std::move(*record));
       } else {
@@ -122,10 +131,14 @@ Dump openDump(std::string path) {
       // A user's own train.log may lie here too; ours has a ring beside it, or our header.
       if (header || file.ends_with(format::kRingSuffix)) {
         stems.insert(file.substr(0, file.rfind('.')));
-        std::error_code error;
         if (const uint64_t bytes = fs::file_size(file, error); !error) dump.bytes += bytes;
       }
     }
+  }
+  if (stems.size() > kMostProcesses) {
+    throw InputError(
+        dump.folder + " has more than " + std::to_string(kMostProcesses) +
+        " processes; copy the files of some hosts to a folder of their own, and name that");
   }
   dump.processStems.assign(stems.begin(), stems.end());
   std::ranges::sort(dump.launchers, {}, &LauncherRecord::startTime);

@@ -14,6 +14,8 @@ constexpr std::string_view kLauncherPrefix = "launcher-";
 constexpr std::string_view kSymbolsPrefix = "symbols-";
 constexpr std::string_view kSamplesPrefix = "gpus-";
 
+constexpr size_t kMostProcesses = 4096;
+
 // Something that a process of the job told its launcher.
 struct Note {
   std::string kind;

@@ -18,7 +18,7 @@ void checkFormatVersion(uint64_t version, const std::string& path) {
 
 std::optional<LauncherRecord> readLauncherRecord(const std::string& path) {
   try {
-    const Json json = Json::parse(readFile(path));
+    const Json json = Json::parse(readFile(path, kLargestTextFile));
     checkFormatVersion(json.at("format_version"), path);
     return LauncherRecord{
         .host = json.at("host"),

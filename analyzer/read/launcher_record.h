@@ -8,6 +8,9 @@
 
 namespace cuwhy {
 
+// For each of a dump's files that is text.
+constexpr size_t kLargestTextFile = size_t{32} << 20;
+
 struct LauncherRecord {
   std::string host;
   int pid = 0;

@@ -69,16 +69,27 @@ bool takePrefix(LogLine& line) {
   return true;
 }
 
-bool isProgressBar(const std::string& line) {
-  const bool hasRate = line.ends_with("it/s]") || line.ends_with("s/it]");
-  return (hasRate || (line.find("%|") != std::string::npos && line.ends_with(']'))) &&
-         line.find("rror") == std::string::npos;
+// A bar that is never finished has the next message on its line.
+void removeProgressBar(std::string& line) {
+  const size_t bar = line.find("%|");
+  const size_t end = bar != std::string::npos ? line.find(']', bar) : bar;
+  if (end == std::string::npos) return;
+  const size_t start = line.find_last_not_of("0123456789 ", bar - 1) + 1;
+  line.erase(std::min(start, bar), end + 1 - std::min(start, bar));
+}
+
+// A log that was written as JSON has a whole traceback in one string.
+void unescapeJson(std::string& text) {
+  if (text.find("\\\", line") == std::string::npos || text.find("\\n") == std::string::npos) return;
+  for (const auto& [from, to] : {std::pair{"\\\\", "/"}, {"\\n", "\n"}, {"\\\"", "\""}})
+    replaceAll(text, from, to);
 }
 
 }  // namespace
 
 std::vector<LogLine> cleanLines(const std::string& log) {
   std::string text = withoutColours(log);
+  unescapeJson(text);
   for (const auto& [from, to] : {std::pair{"\r\n", "\n"},
                                  {"\r", "\n"},
                                  {"\xef\xbb\xbf", ""},
@@ -87,9 +98,7 @@ std::vector<LogLine> cleanLines(const std::string& log) {
                                  {"&#x27;", "'"},
                                  {"&gt;", ">"},
                                  {"&lt;", "<"},
-                                 {"&nbsp;", " "},
-                                 {"\\\"", "\""},
-                                 {"\\n ", "\n "}}) {
+                                 {"&nbsp;", " "}}) {
     replaceAll(text, from, to);
   }
   constexpr int kMostPrefixes = 8;
@@ -105,8 +114,9 @@ std::vector<LogLine> cleanLines(const std::string& log) {
                                    {"\u2019", "'"}}) {
       replaceAll(line.text, from, to);
     }
+    removeProgressBar(line.text);
     for (int count = 0; count < kMostPrefixes && takePrefix(line);) ++count;
-    if (!isProgressBar(line.text)) lines.push_back(std::move(line));
+    lines.push_back(std::move(line));
   }
   return lines;
 }

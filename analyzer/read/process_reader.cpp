@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <climits>
 #include "common/file.h"
 #include "read/progress.h"
 
@@ -15,6 +16,7 @@ using format::ChunkHeader;
 using format::RecordType;
 
 constexpr uint32_t kLargestChunk = 1 << 20;
+constexpr uint64_t kLargestSummary = uint64_t{257} << 20;
 constexpr int kReadFlags = O_RDONLY | O_NONBLOCK;
 
 uint64_t sizeOf(const Descriptor& file) {
@@ -26,7 +28,7 @@ uint64_t sizeOf(const Descriptor& file) {
 
 std::string ringPathOf(const std::string& stem) {
   std::string inDump = stem + std::string(format::kRingSuffix);
-  std::string spooled = readFile(stem + std::string(format::kSpooledSuffix));
+  std::string spooled = readFile(stem + std::string(format::kSpooledSuffix), PATH_MAX);
   return spooled.ends_with(baseName(inDump)) && access(spooled.c_str(), R_OK) == 0 ? spooled
                                                                                    : inDump;
 }
@@ -73,17 +75,30 @@ void ProcessReader::readRing(const std::string& path) {
     };
     const ChunkHeader chunk = readHeader();
     const size_t used = std::min<size_t>(chunk.usedBytes, header.chunkBytes - sizeof chunk);
-    std::string records = readAt(file, offset + sizeof chunk, used);
+    // An ended process's chunks are read when their turn comes: a run may have thousands.
+    std::string records = isRunning_ ? readAt(file, offset + sizeof chunk, used) : "";
     // A running process may have taken the chunk for new records meanwhile.
-    if (!records.empty() && readHeader().sequence == chunk.sequence) {
-      ring_.push_back({chunk.sequence, std::move(records)});
+    if (used != 0 && offset + sizeof chunk < sizeOf(file) &&
+        readHeader().sequence == chunk.sequence) {
+      ring_.push_back({chunk.sequence, offset + sizeof chunk, used, std::move(records)});
     }
   }
-  if (sizeOf(file) < offset + header.summaryBytes) {
+  if (header.summaryBytes > kLargestSummary) {
+    reportDamage(format::kRingSuffix, "has a damaged summary");
+    header_.summaryBytes = 0;
+  }
+  if (sizeOf(file) < offset + header_.summaryBytes) {
     reportDamage(format::kRingSuffix, "is cut short");
   }
   std::ranges::sort(ring_, {}, &RingChunk::sequence);
-  summary_ = readAt(file, offset, std::min(header.summaryBytes, sizeOf(file)));
+  summaryOffset_ = offset;
+  summary_ = isRunning_ ? readFromRing(offset, header_.summaryBytes) : "";
+}
+
+// The launcher's helper may have moved the ring home since.
+std::string ProcessReader::readFromRing(uint64_t offset, uint64_t bytes) const {
+  const Descriptor file(ringPathOf(stem_), kReadFlags);
+  return readAt(file, offset, std::min(bytes, sizeOf(file)));
 }
 
 void ProcessReader::refresh() {
@@ -130,12 +145,15 @@ bool ProcessReader::nextStretch() {
 
   while (!ring_.empty() && ring_.front().sequence <= lastWholeChunk_) ring_.pop_front();
   if (ring_.empty()) return false;
+  if (RingChunk& first = ring_.front(); first.records.empty())
+    first.records = readFromRing(first.offset, first.bytes);
   if (ring_.front().sequence != lastWholeChunk_ + 1 && !isAfterSummary) {
     queueSummary();
     return true;
   }
   lastWholeChunk_ = ring_.front().sequence;
   stretch_ = std::move(ring_.front().records);
+  ring_.pop_front();
   return true;
 }
 
@@ -163,7 +181,9 @@ bool ProcessReader::nextHistoryChunk() {
 void ProcessReader::queueSummary() {
   const uint64_t gapEnd = format::load<format::RecordHeader>(ring_.front().records).time;
   std::vector<format::RecordView> kept;
-  std::string_view rest = summary_;
+  const std::string summary =
+      isRunning_ ? std::move(summary_) : readFromRing(summaryOffset_, header_.summaryBytes);
+  std::string_view rest = summary;
   while (const auto record = format::takeRecord(rest)) {
     const RecordType type = record->header.type;
     const uint64_t time = record->header.time;

@@ -47,10 +47,13 @@ class ProcessReader {
  private:
   struct RingChunk {
     uint64_t sequence;
+    uint64_t offset;
+    uint64_t bytes;
     std::string records;
   };
 
   void readRing(const std::string& path);
+  std::string readFromRing(uint64_t offset, uint64_t bytes) const;
   bool nextStretch();
   bool nextHistoryChunk();
   void queueSummary();
@@ -65,6 +68,7 @@ class ProcessReader {
 
   std::deque<RingChunk> ring_;
   std::string summary_;
+  uint64_t summaryOffset_ = 0;
   uint64_t historyOffset_ = sizeof(format::FileHeader);
   bool isHistoryRead_ = false;
   uint64_t lastWholeChunk_ = 0;

@@ -64,7 +64,7 @@ std::string fitText(const Facts& facts, const Estimate& estimate, const Terminal
       measured.hasTensors ? "gaps in PyTorch's pool, and memory outside it" : "allocations");
   row(*estimate.needs - estimate.allowance - measured.allocations, "CUDA context, as simulated");
   row(estimate.allowance, "allowance for a real context and workspaces");
-  text += style.section("Needs", parts);
+  text += style.section("Needs", parts, style.isNarrow());
 
   Lines peak{fmt::format("{} reserved with no limit  {}", formatSize(measured.peakReserved),
                          describePosition(facts))};

@@ -188,6 +188,10 @@ std::string successLine(const Facts& facts, const Verdict& verdict) {
   for (const Warning& warning : verdict.warnings) {
     text += labelOf(facts) + "warning: " + printable(warning.text) + "\n";
   }
+  for (const std::string& gap : facts.gaps) {
+    if (gap.find("incomplete from") != std::string::npos)
+      text += labelOf(facts) + printable(gap) + "\n";
+  }
   return text;
 }
 

@@ -41,12 +41,13 @@ std::string readAt(const Descriptor& file, uint64_t offset, size_t limit) {
   return bytes;
 }
 
-std::string readFile(const std::string& path) {
+std::string readFile(const std::string& path, size_t limit) {
   constexpr size_t kStep = 65536;
   const Descriptor file(path, O_RDONLY | O_NONBLOCK);
   std::string contents;
   for (size_t before = 0; file && contents.size() == before; before += kStep) {
     contents += readAt(file, before, kStep);
+    if (contents.size() > limit) return "";
   }
   return contents;
 }

@@ -37,8 +37,8 @@ bool writeAt(const Descriptor& file, std::string_view bytes, uint64_t offset);
 // Fewer than `limit` bytes at the end of the file or at an error.
 std::string readAt(const Descriptor& file, uint64_t offset, size_t limit);
 
-// Empty if it cannot be read.
-std::string readFile(const std::string& path);
+// Empty if it cannot be read, or is longer than `limit`.
+std::string readFile(const std::string& path, size_t limit = SIZE_MAX);
 
 // Readers see the old contents or the new, never a part. False with errno set.
 bool replaceFile(const std::string& path, std::string_view contents);

@@ -19,6 +19,7 @@ struct Contexts {
   std::map<CUdevice, int> primaryUsers;
   std::map<CUdevice, Primary> primaries;
   std::condition_variable primaryChanged;
+  std::atomic<uint32_t> changes = 0;  // a handle may mean another context after one
 };
 
 // A primary context is torn down by its device's number, so that is its name too.
@@ -34,6 +35,7 @@ void setPrimary(CUdevice device, Primary state) {
   auto& contexts = processState<Contexts>();
   const std::scoped_lock lock(contexts.mutex);
   contexts.primaries[device] = state;
+  ++contexts.changes;
   contexts.primaryChanged.notify_all();
 }
 
@@ -58,26 +60,29 @@ void endPrimary(HookedCall& call, CUdevice device) {
 
 }  // namespace
 
-int currentDevice(const void* anchor) {
-  // Asking without a context would put an error in the driver's log.
-  CUcontext context = nullptr;
-  if (DRIVER_CALL(anchor, cuCtxGetCurrent, , 4000)(&context) == CUDA_SUCCESS &&
-      context == nullptr) {
-    return format::kNoDevice;
+CurrentContext findCurrentContext(const void* anchor) {
+  // Asking for the device without a context would put an error in the driver's log.
+  CUcontext handle = nullptr;
+  if (DRIVER_CALL(anchor, cuCtxGetCurrent, , 4000)(&handle) == CUDA_SUCCESS && handle == nullptr)
+    return {};
+  auto& contexts = processState<Contexts>();
+  auto& last = cuwhyThread.lastContext;
+  const uint32_t changes = contexts.changes.load(std::memory_order_acquire);
+  if (handle == nullptr || handle != last.handle || changes != last.changes) {
+    CUdevice device = 0;
+    const bool isKnown = DRIVER_CALL(anchor, cuCtxGetDevice, , 2000)(&device) == CUDA_SUCCESS;
+    const std::scoped_lock lock(contexts.mutex);
+    last = {isKnown ? handle : nullptr, changes,
+            isKnown ? static_cast<int16_t>(device) : format::kNoDevice,
+            contexts.created.contains(handle)};
   }
-  CUdevice device = 0;
-  const CUresult status = DRIVER_CALL(anchor, cuCtxGetDevice, , 2000)(&device);
-  return status == CUDA_SUCCESS ? device : format::kNoDevice;
+  return {last.device, last.isCreated ? reinterpret_cast<uintptr_t>(handle) : 0};
 }
 
+int currentDevice(const void* anchor) { return findCurrentContext(anchor).device; }
+
 uint64_t currentContext(HookedCall& call) {
-  CUcontext context = nullptr;
-  DRIVER_CALL(call.real(), cuCtxGetCurrent, , 4000)(&context);
-  const int device = call.device();
-  auto& contexts = processState<Contexts>();
-  const std::scoped_lock lock(contexts.mutex);
-  return contexts.created.contains(context) ? reinterpret_cast<uintptr_t>(context)
-                                            : primaryContextOf(device);
+  return call.context().created != 0 ? call.context().created : primaryContextOf(call.device());
 }
 
 bool admitPrimaryRetain(HookedCall& call, CUcontext* /*pctx*/, CUdevice dev) {
@@ -144,6 +149,7 @@ void onContextCreate(HookedCall& call, CUcontext* pctx) {
   auto& contexts = processState<Contexts>();
   const std::scoped_lock lock(contexts.mutex);
   contexts.created.insert(*pctx);
+  ++contexts.changes;
 }
 
 void onContextDestroy(HookedCall& call, CUcontext ctx) {
@@ -152,6 +158,7 @@ void onContextDestroy(HookedCall& call, CUcontext ctx) {
   auto& contexts = processState<Contexts>();
   const std::scoped_lock lock(contexts.mutex);
   contexts.created.erase(ctx);
+  ++contexts.changes;
 }
 
 }  // namespace cuwhy

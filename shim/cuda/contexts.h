@@ -25,4 +25,6 @@ void onPrimaryReset(HookedCall& call, CUdevice dev);
 void onContextCreate(HookedCall& call, CUcontext* pctx);
 void onContextDestroy(HookedCall& call, CUcontext ctx);
 
+CurrentContext findCurrentContext(const void* anchor);
+
 }  // namespace cuwhy

@@ -6,6 +6,7 @@
 
 #include "cuda/hooked_call.h"
 #include "cuda/nvidia.h"
+#include "intercept/loaded_objects.h"
 
 namespace cuwhy {
 
@@ -62,6 +63,13 @@ inline cudaError_t notLoaded(cudaError_t /*type*/) { return cudaErrorSharedObjec
 inline cublasStatus_t notLoaded(cublasStatus_t /*type*/) { return CUBLAS_STATUS_NOT_INITIALIZED; }
 inline nvmlReturn_t notLoaded(nvmlReturn_t /*type*/) { return NVML_ERROR_LIBRARY_NOT_FOUND; }
 
+inline void noBody(HookedCall& /*call*/) {}
+
+template <auto kBody>
+constexpr bool kHasBody = true;
+template <>
+inline constexpr bool kHasBody<&noBody> = false;
+
 template <class Signature, auto kBody, auto kGate = nullptr>
 struct Handler;
 
@@ -71,6 +79,36 @@ struct Handler<Status (*)(Arguments...), kBody, kGate> {
 
   static Status run(Arguments... arguments) {
     const void* caller = __builtin_return_address(0);
+    if constexpr (std::is_same_v<Status, cudaError_t> && !kHasBody<kBody>) {
+      return runLightly(caller, arguments...);
+    } else {
+      return runFully(caller, arguments...);
+    }
+  }
+
+  // PyTorch asks for its device several times in every operator, so a success must cost next to
+  // nothing.
+  static Status runLightly(const void* caller, Arguments... arguments) {
+    const uint32_t entry = cuwhyThread.route;
+    auto& last = cuwhyThread.lastLightCall;
+    const bool isRepeated =
+        last.entry == entry && last.caller == caller && last.unloads == unloadCount();
+    void* function = isRepeated ? last.real : takeRoute(caller).real;
+    if (function == nullptr) return notLoaded(Status{});
+    if (!isRepeated) last = {entry, unloadCount(), caller, function};
+
+    static std::atomic<void*> noted = nullptr;
+    const uint32_t failuresBefore = cuwhyThread.failures;
+    const Status status = reinterpret_cast<Status (*)(Arguments...)>(function)(arguments...);
+    if ((status == Status{} && noted.load(std::memory_order_relaxed) == function) ||
+        cuwhyThread.inOwnWork)
+      return status;
+    noted.store(function, std::memory_order_relaxed);
+    HookedCall call({allHooks()[entry >> CUWHY_ROUTE_BITS], function}, caller, failuresBefore);
+    return finish(call, status, arguments...);
+  }
+
+  static Status runFully(const void* caller, Arguments... arguments) {
     const Route route = takeRoute(caller);
     const auto real = reinterpret_cast<Status (*)(Arguments...)>(route.real);
     if (real == nullptr) return notLoaded(Status{});
@@ -96,21 +134,25 @@ struct Handler<Status (*)(Arguments...), kBody, kGate> {
       if (cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name) {
         return real(arguments...);
       }
-      HookedCall call(route, caller);
+      HookedCall call(route, caller, cuwhyThread.failures);
       bool isAdmitted = true;
       if constexpr (!std::is_null_pointer_v<decltype(kGate)>) {
         ownWork([&] { isAdmitted = runBody(kGate, call, arguments...); });
       }
       const int status =
           isAdmitted ? static_cast<int>(real(arguments...)) : int{CUDA_ERROR_OUT_OF_MEMORY};
-      ownWork([&] {
-        if (!call.returned(status)) return;
-        if (call.isRecorded()) (addArgument(call, arguments), ...);
-        runBody(kBody, call, arguments...);
-        call.finish();
-      });
-      return static_cast<Status>(call.status());
+      return finish(call, status, arguments...);
     }
+  }
+
+  static Status finish(HookedCall& call, int status, Arguments... arguments) {
+    ownWork([&] {
+      if (!call.returned(status)) return;
+      if (call.isRecorded()) (addArgument(call, arguments), ...);
+      runBody(kBody, call, arguments...);
+      call.finish();
+    });
+    return static_cast<Status>(call.status());
   }
 };
 

@@ -34,17 +34,17 @@ bool mayBeOutOfMemory(Api api, int status) {
 }
 
 const char* skipName(const char* names) {
-  const char* end = names + std::strcspn(names, " ");
-  return *end == ' ' ? end + 1 : end;
+  while (*names != ' ' && *names != '\0') ++names;
+  return *names == ' ' ? names + 1 : names;
 }
 
 }  // namespace
 
-HookedCall::HookedCall(const Route& route, const void* caller)
+HookedCall::HookedCall(const Route& route, const void* caller, uint32_t failuresBefore)
     : route_(route),
       caller_(caller),
       outerCall_(std::exchange(cuwhyThread.innermostCall, route.hook.name)),
-      failuresBefore_(cuwhyThread.failures),
+      failuresBefore_(failuresBefore),
       nextParameter_(route.hook.parameters) {
   // The runtime is only a way to the driver: a call that it makes counts as the job's own.
   if (hook().api == Api::Runtime) {
@@ -59,7 +59,10 @@ HookedCall::HookedCall(const Route& route, const void* caller)
     if (log_ == nullptr) return;
     enteredAfter_ = log_->lastTime();
     if (format::CallInFlight* slot = inFlightSlot()) {
-      std::strncpy(slot->name, hook().name, sizeof slot->name - 1);
+      // Without a call into the C library, whose code is cold by now.
+      size_t length = 0;
+      while (length < sizeof slot->name - 1 && (slot->name[length] = hook().name[length]) != '\0')
+        ++length;
       std::atomic_ref(slot->thread).store(threadId(), std::memory_order_release);
     }
   });
@@ -137,8 +140,13 @@ void HookedCall::finish() {
 }
 
 int HookedCall::device() {
-  if (!device_) device_ = currentDevice(real());
+  if (!device_) device_ = context().device;
   return *device_;
+}
+
+const CurrentContext& HookedCall::context() {
+  if (!context_) context_ = findCurrentContext(real());
+  return *context_;
 }
 
 void HookedCall::add(const char* name, const char* type, std::optional<uint64_t> value) {
@@ -151,9 +159,10 @@ void HookedCall::add(const char* name, const char* type, std::optional<uint64_t>
 
 uint64_t HookedCall::argument(std::string_view name) const {
   for (size_t i = 0; i < count_; ++i) {
-    if (arguments_[i].name[0] == name[0] && firstName(arguments_[i].name) == name) {
-      return values_[i];
-    }
+    const char* listed = arguments_[i].name;
+    size_t same = 0;
+    while (same < name.size() && listed[same] == name[same]) ++same;
+    if (same == name.size() && (listed[same] == ' ' || listed[same] == '\0')) return values_[i];
   }
   return 0;
 }

@@ -13,9 +13,15 @@
 
 namespace cuwhy {
 
+struct CurrentContext {
+  int device = format::kNoDevice;
+  uint64_t created = 0;  // its handle, unless it is a primary context
+};
+
 class HookedCall {
  public:
-  HookedCall(const Route& route, const void* caller);
+  // `failuresBefore` is the thread's count from before the real function was called.
+  HookedCall(const Route& route, const void* caller, uint32_t failuresBefore);
   HookedCall(const HookedCall&) = delete;
   HookedCall& operator=(const HookedCall&) = delete;
   // Also runs when one of the job's exceptions unwinds through the hook.
@@ -39,6 +45,7 @@ class HookedCall {
   // The current context's, unless a body has named another.
   int device();
   void setDevice(int device) { device_ = device; }
+  const CurrentContext& context();
 
   // A hook must add the same names in the same order every time. A null name stands for the next
   // of its listed parameters. docs/format.md lists the types.
@@ -93,6 +100,7 @@ class HookedCall {
   int status_ = 0;
   bool isRecorded_ = false;
   std::optional<int> device_;
+  std::optional<CurrentContext> context_;
   std::optional<format::Origin> origin_;
   const void* failedKernel_ = nullptr;
 

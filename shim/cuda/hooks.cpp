@@ -21,8 +21,6 @@ extern "C" decltype(cudaGetDeviceProperties) cudaGetDeviceProperties_v2;
 namespace cuwhy {
 namespace {
 
-void noBody(HookedCall& /*call*/) {}
-
 // Some GEMMs have an inline C++ overload too. The exported one is its _64 form with narrower sizes.
 template <class T>
 using Narrow =

@@ -161,6 +161,8 @@ void noteLibrary(HookedCall& call) {
 }
 
 void onInit(HookedCall& call) {
+  // Some runtimes ask for the version before their lookups.
+  onDriverGetVersion(call);
   if (call.succeeded() && call.log() != nullptr) recordDevices(*call.log(), call.real());
 }
 

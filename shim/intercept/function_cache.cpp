@@ -8,11 +8,6 @@
 namespace cuwhy {
 namespace {
 
-// User addresses have 47 bits, which leaves room to pack a key and an answer in one word each.
-constexpr int kAddressBits = 47;
-constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
-constexpr uint64_t kFound = uint64_t{1} << 63;
-
 struct Entry {
   std::atomic<uint64_t> question;
   // With kFound: the unload count and the address. Without: the loader's change count.
@@ -39,7 +34,7 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
                          Search search) noexcept {
   Entry* entry = entryFor(uint64_t{key} << kAddressBits | reinterpret_cast<uintptr_t>(anchor));
   const uint64_t answer = entry != nullptr ? entry->answer.load(std::memory_order_relaxed) : 0;
-  const uint64_t stamp = kFound | uint64_t{unloadCount()} << kAddressBits;
+  const uint64_t stamp = currentStamp();
   if ((answer & ~kAddressMask) == stamp) return reinterpret_cast<void*>(answer & kAddressMask);
   const uint64_t changes = loaderChangeCount();
   if (answer == changes) return nullptr;

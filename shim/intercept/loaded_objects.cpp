@@ -13,8 +13,6 @@ extern "C" const char __etext[] __attribute__((visibility("hidden")));
 namespace cuwhy {
 namespace {
 
-std::atomic<uint32_t> unloads = 0;
-
 struct Object {
   dl_phdr_info info;
 
@@ -158,6 +156,8 @@ bool isInShim(uintptr_t address) {
          address < reinterpret_cast<uintptr_t>(__etext);
 }
 
+bool isLoadedCode(const void* address) { return objectAt(address).has_value(); }
+
 bool isInProgram(const void* address) {
   bool contains = false;
   forEachObject([&](const Object& program) {
@@ -176,11 +176,9 @@ uint64_t loaderChangeCount() {
   return changes;
 }
 
-uint32_t unloadCount() { return unloads.load(std::memory_order_acquire); }
-
 void countUnloads() {
   forEachObject([](const Object& object) {
-    unloads = static_cast<uint32_t>(object.info.dlpi_subs);
+    unloadsSoFar = static_cast<uint32_t>(object.info.dlpi_subs);
     return true;
   });
 }

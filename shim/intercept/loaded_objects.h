@@ -28,13 +28,15 @@ std::optional<ObjectDescription> describeObjectAt(const void* address);
 std::optional<ElfObject> objectAt(const void* address);
 
 bool isInShim(uintptr_t address);
+bool isLoadedCode(const void* address);
 bool isInProgram(const void* address);
 
 // Rises whenever an object is loaded or unloaded.
 uint64_t loaderChangeCount();
 
 // Rises whenever a dlclose has unloaded something.
-uint32_t unloadCount();
+inline std::atomic<uint32_t> unloadsSoFar = 0;
+inline uint32_t unloadCount() { return unloadsSoFar.load(std::memory_order_acquire); }
 void countUnloads();
 
 enum class Search : uint8_t {

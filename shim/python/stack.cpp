@@ -60,7 +60,7 @@ struct Frame {
 
 class Interpreter {
  public:
-  uint32_t record(Log& log) {
+  __attribute__((flatten)) uint32_t record(Log& log) {
     if (state_ == State::Off || !isRunning()) return 0;
     if (const uint32_t only = onlyThread_.load(std::memory_order_relaxed);
         only != 0 && only != threadId()) {
@@ -70,31 +70,40 @@ class Interpreter {
     const Address thread = threadState != nullptr ? threadState() : 0;
     if (thread == 0 || (state_ == State::Unchecked && !check(thread))) return 0;
 
-    std::array<Frame, kDeepestStack> frames;
-    size_t count = 0;
     uint64_t hash = 0;
-    for (Address frame = innermost(thread, read<>); frame != 0 && count < frames.size();
-         frame = read(frame, layout_->caller)) {
-      if (isInternal(frame)) continue;
-      frames[count] = describe(frame);
-      hash = mix(hash, hashOf(frames[count++]));
-    }
-    if (count == 0) return 0;
-    if (const uint32_t known = stacks_.find(hash)) return known;
-
-    uint32_t id = 0;
-    while (count != 0) {
-      id = internFrame(log, frames[--count], id);
-      if (id == 0) return 0;
-    }
-    stacks_.alias(hash, id);
-    return id;
+    walk(thread, [&](const Frame& frame) { hash = mix(hash, hashOf(frame)); });
+    if (hash == 0) return 0;
+    const uint32_t known = stacks_.find(hash);
+    return known != 0 ? known : define(log, thread, hash);
   }
 
   void keepToThisThread() { onlyThread_ = threadId(); }
 
  private:
   enum class State : uint8_t { Unchecked, On, Off };
+
+  template <class Visit>
+  void walk(Address thread, const Visit& visit) const {
+    size_t count = 0;
+    for (Address frame = innermost(thread, read<>); frame != 0 && count < kDeepestStack;
+         frame = read(frame, layout_->caller)) {
+      if (isInternal(frame)) continue;
+      visit(describe(frame));
+      ++count;
+    }
+  }
+
+  __attribute__((noinline, cold)) uint32_t define(Log& log, Address thread, uint64_t hash) {
+    std::vector<Frame> frames;
+    walk(thread, [&](const Frame& frame) { frames.push_back(frame); });
+    uint32_t id = 0;
+    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
+      id = internFrame(log, *frame, id);
+      if (id == 0) return 0;
+    }
+    stacks_.alias(hash, id);
+    return id;
+  }
 
   Address innermost(Address thread, Address (*load)(Address, size_t)) const {
     const Address first = load(thread, layout_->currentFrame);
@@ -109,7 +118,7 @@ class Interpreter {
   }
 
   // Walks this thread's frames with reads that cannot fault. False also if it has none yet.
-  bool check(Address thread) {
+  __attribute__((noinline, cold)) bool check(Address thread) {
     // Another thread that comes meanwhile goes without a stack this once.
     const std::unique_lock lock(checking_, std::try_to_lock);
     if (!lock || state_ != State::Unchecked) return state_ == State::On;
@@ -121,6 +130,7 @@ class Interpreter {
     }
     const auto codeType = reinterpret_cast<Address>(PYTHON_SYMBOL(PyCode_Type, void*));
     stringType_ = reinterpret_cast<Address>(PYTHON_SYMBOL(PyUnicode_Type, void*));
+    cellType_ = reinterpret_cast<Address>(PYTHON_SYMBOL(PyCell_Type, void*));
     lineAt_ = PYTHON_SYMBOL(PyCode_Addr2Line, int (*)(Address, int));
     const auto typeType = reinterpret_cast<Address>(PYTHON_SYMBOL(PyType_Type, void*));
     bool isSound =
@@ -190,7 +200,7 @@ class Interpreter {
     if ((name == "_wrapped_call_impl" || name == "_call_impl") &&
         asciiOf(read(described.code, layout_->file)).ends_with("module.py")) {
       const Address self = untagged(read(frame, layout_->locals));
-      if (self != 0 && std::strcmp(classOf(self), "cell") != 0) described.module = self;
+      if (self != 0 && read(self, kObjectType) != cellType_) described.module = self;
     }
     return described;
   }
@@ -204,16 +214,22 @@ class Interpreter {
   uint64_t hashOf(const Frame& frame) const {
     const Address file = read(frame.code, layout_->file);
     const Address lines = read(frame.code, layout_->lineTable);
-    const std::string_view path = asciiOf(file);
-    uint64_t hash = mix(frame.code, static_cast<uint64_t>(frame.offset) << 32 |
-                                        read<uint32_t>(frame.code, layout_->firstLine));
-    hash = mix(hash, file ^ read(frame.code, layout_->name) << 16);
-    const size_t lineBytes = read(lines, kObjectLength);
-    const std::string_view table(reinterpret_cast<const char*>(lines + kBytesData), lineBytes);
-    hash = mix(hash, format::load<uint64_t>(table) + lineBytes);
-    // A notebook's cells differ in the last digits of their file's name.
-    if (path.size() >= 11) {
-      hash = mix(hash, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
+    const auto firstLine = read<uint32_t>(frame.code, layout_->firstLine);
+    // Products that do not wait for each other.
+    uint64_t hash =
+        frame.code * 0x9e3779b97f4a7c15 +
+        (static_cast<uint64_t>(frame.offset) << 32 | firstLine) * 0xc2b2ae3d27d4eb4f +
+        (lines << 24 ^ file ^ read(frame.code, layout_->name) << 12) * 0x165667b19e3779f9;
+    // What these point to is cold, and only a cell's or a file's top level is freed with all of
+    // them.
+    if (firstLine == 1) {
+      const size_t lineBytes = read(lines, kObjectLength);
+      const std::string_view table(reinterpret_cast<const char*>(lines + kBytesData), lineBytes);
+      hash = mix(hash, format::load<uint64_t>(table) + lineBytes);
+      // A notebook's cells differ in the last digits of their file's name.
+      if (const std::string_view path = asciiOf(file); path.size() >= 11) {
+        hash = mix(hash, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
+      }
     }
     return frame.module == 0 ? hash
                              : mix(hash, frame.module ^ read(frame.module, kObjectType) << 16);
@@ -247,6 +263,7 @@ class Interpreter {
   std::atomic<uint32_t> onlyThread_ = 0;
   const Layout* layout_ = nullptr;
   Address stringType_ = 0;
+  Address cellType_ = 0;
   int (*lineAt_)(Address, int) = nullptr;  // only reads the code object's table
   Interner texts_;
   Interner frames_;

@@ -66,8 +66,9 @@ uint32_t recordShape(Log& log, uint64_t blockBytes) {
 
 void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
   const uint32_t shape = recordShape(log, bytes);
-  // Without a shape, only the native frames can tell a workspace from a storage.
-  log.append(format::BlockBegin{.origin = recordOrigin(log, shape == 0),
+  // Without a shape, only the native frames can tell a workspace from a storage. A small one
+  // is not worth them.
+  log.append(format::BlockBegin{.origin = recordOrigin(log, shape == 0 && bytes >= kMiB),
                                 .name = reinterpret_cast<uintptr_t>(pointer),
                                 .bytes = bytes,
                                 .space = format::Space::Tensor,

@@ -8,7 +8,7 @@
 #include "common/folders.h"
 #include "common/settings.h"
 #include "record/harmless.h"
-#include "record/thread.h"
+#include "record/process.h"
 
 namespace cuwhy {
 namespace {
@@ -146,7 +146,8 @@ void Log::appendToHistory(const ChunkHeader& chunk, std::string_view records) {
   header().lossErrno = errno;
   header().lossTime = firstTime;
   warn("cannot write " + stem_ + std::string(format::kHistorySuffix) + ": " +
-       std::strerror(header().lossErrno) + "; keeping only the newest events from here on");
+       std::strerror(header().lossErrno) + "; the record is incomplete from " +
+       timeStamp(static_cast<std::time_t>(firstTime / 1'000'000'000)) + " on");
 }
 
 ChunkHeader& Log::chunkAt(uint64_t sequence) const {

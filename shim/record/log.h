@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include <algorithm>
 #include "format/files.h"
 #include "format/stream.h"
 #include "record/ring_file.h"
@@ -34,7 +35,7 @@ class Log {
 
   // False once definitions have used their share; events then go without new stacks.
   bool hasRoomForDefinitions() const {
-    return definitionBytes_.load(std::memory_order_relaxed) < maxBytes_ / 8 - kEssentialBytes;
+    return definitionBytes_.load(std::memory_order_relaxed) < definitionShare() - kEssentialBytes;
   }
 
   format::RingHeader& header() const {
@@ -53,6 +54,10 @@ class Log {
   // Kept back for the definitions that no event can do without.
   static constexpr uint64_t kEssentialBytes = 65536;
 
+  // Each also takes memory in the job.
+  uint64_t definitionShare() const {
+    return std::min(maxBytes_ / 8, std::max<uint64_t>(maxBytes_ / 32, 8 << 20));
+  }
   void appendBytes(std::string_view fixed, std::string_view tail);
   void startNextChunk();
   void appendToHistory(const format::ChunkHeader& chunk, std::string_view records);

@@ -1,7 +1,5 @@
 #include "record/native_stack.h"
 
-#include <unwind.h>
-
 #include <array>
 #include <map>
 
@@ -9,23 +7,12 @@
 #include "intercept/loaded_objects.h"
 #include "record/interner.h"
 #include "record/process.h"
+#include "record/unwinder.h"
 
 namespace cuwhy {
 namespace {
 
 constexpr size_t kDeepestStack = 96;
-
-struct Frames {
-  std::array<uint64_t, kDeepestStack> addresses;
-  size_t count = 0;
-};
-
-_Unwind_Reason_Code addFrame(_Unwind_Context* context, void* argument) {
-  auto& frames = *static_cast<Frames*>(argument);
-  const uintptr_t address = _Unwind_GetIP(context);
-  if (address != 0 && !isInShim(address)) frames.addresses[frames.count++] = address;
-  return frames.count < kDeepestStack ? _URC_NO_REASON : _URC_END_OF_STACK;
-}
 
 struct Stacks {
   Interner interner;
@@ -40,10 +27,9 @@ struct Modules {
 }  // namespace
 
 uint32_t recordNativeStack(Log& log) {
-  Frames frames;
-  _Unwind_Backtrace(addFrame, &frames);
-  const std::string_view tail(reinterpret_cast<const char*>(frames.addresses.data()),
-                              frames.count * sizeof(uint64_t));
+  std::array<uint64_t, kDeepestStack> addresses;
+  const std::string_view tail(reinterpret_cast<const char*>(addresses.data()),
+                              unwind(addresses) * sizeof(uint64_t));
   // After an unload, the same addresses may be other code.
   const uint64_t hash = Interner::hashOf(tail) + unloadCount();
 

@@ -19,25 +19,6 @@ __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec")));
 
 namespace {
 
-// A page of its own, so that the kernel can clear it in a child that no fork handler ran in.
-struct alignas(4096) Root {
-  std::atomic<Process*> process;
-};
-Root root;
-
-Process& createProcess() {
-  static std::atomic<bool> watchingForks = false;
-  if (!watchingForks.exchange(true)) {
-    madvise(&root, sizeof root, MADV_WIPEONFORK);
-    pthread_atfork(nullptr, nullptr, [] { root.process = nullptr; });
-  }
-  auto* fresh = new Process;
-  Process* existing = nullptr;
-  if (root.process.compare_exchange_strong(existing, fresh)) return *fresh;
-  delete fresh;
-  return *existing;
-}
-
 void recordExit(int exitCode, void* /*unused*/) {
   Log* log = Process::existingLog();
   if (log == nullptr) return;
@@ -50,20 +31,26 @@ void recordExit(int exitCode, void* /*unused*/) {
 
 }  // namespace
 
-uint32_t threadId() {
-  static std::atomic<uint16_t> threadsSeen = 0;
-  const Process* process = &Process::current();
-  if (cuwhyThread.process != process) {
-    cuwhyThread.process = process;
-    cuwhyThread.id = static_cast<uint32_t>(syscall(SYS_gettid));
-    cuwhyThread.inFlightSlot = threadsSeen++ % format::kInFlightSlots;
+Process::Root Process::root;
+
+Process& Process::create() {
+  static std::atomic<bool> watchingForks = false;
+  if (!watchingForks.exchange(true)) {
+    madvise(&root, sizeof root, MADV_WIPEONFORK);
+    pthread_atfork(nullptr, nullptr, [] { root.process = nullptr; });
   }
-  return cuwhyThread.id;
+  auto* fresh = new Process;
+  Process* existing = nullptr;
+  if (root.process.compare_exchange_strong(existing, fresh)) return *fresh;
+  delete fresh;
+  return *existing;
 }
 
-Process& Process::current() {
-  Process* process = root.process.load(std::memory_order_acquire);
-  return process != nullptr ? *process : createProcess();
+void identifyThread(const Process& process) {
+  static std::atomic<uint16_t> threadsSeen = 0;
+  cuwhyThread.process = &process;
+  cuwhyThread.id = static_cast<uint32_t>(syscall(SYS_gettid));
+  cuwhyThread.inFlightSlot = threadsSeen++ % format::kInFlightSlots;
 }
 
 Log* Process::existingLog() noexcept {

@@ -18,7 +18,10 @@ namespace cuwhy {
 
 class Process {
  public:
-  static Process& current();
+  static Process& current() {
+    Process* process = root.process.load(std::memory_order_acquire);
+    return process != nullptr ? *process : create();
+  }
 
   // Null in a process that has recorded nothing. Safe in a signal handler and after vfork.
   static Log* existingLog() noexcept;
@@ -44,14 +47,26 @@ class Process {
     static std::atomic<int> index{-1};
     std::atomic<void*>& slot = states_[indexFor(index)];
     void* existing = slot.load(std::memory_order_acquire);
-    if (existing != nullptr) return *static_cast<T*>(existing);
+    return existing != nullptr ? *static_cast<T*>(existing) : fill<T>(slot);
+  }
+
+ private:
+  // A page of its own, so that the kernel can clear it in a child that no fork handler ran in.
+  struct alignas(4096) Root {
+    std::atomic<Process*> process;
+  };
+  static Root root;
+  static Process& create();
+
+  template <class T>
+  __attribute__((noinline, cold)) static T& fill(std::atomic<void*>& slot) {
+    void* existing = nullptr;
     T* fresh = new T;
     if (slot.compare_exchange_strong(existing, fresh)) return *fresh;
     delete fresh;
     return *static_cast<T*>(existing);
   }
 
- private:
   static size_t indexFor(std::atomic<int>& index) {
     const int known = index.load(std::memory_order_relaxed);
     return known >= 0 ? static_cast<size_t>(known) : assignIndex(index);
@@ -68,6 +83,15 @@ class Process {
 template <class T>
 T& processState() {
   return Process::current().state<T>();
+}
+
+void identifyThread(const Process& process);
+
+// The kernel's id.
+inline uint32_t threadId() {
+  if (const Process& process = Process::current(); cuwhyThread.process != &process)
+    identifyThread(process);
+  return cuwhyThread.id;
 }
 
 // Runs cuwhy's part of a hook: errno is kept, hooks pass through, and no exception escapes.

@@ -16,6 +16,18 @@ struct ThreadState {
   const struct RunningNode* runningNode;
   struct ForwardLines* forwardLines;
   uint64_t lastEmptyTensors[4];
+  struct {
+    const void* handle;
+    uint32_t changes;
+    int16_t device;
+    bool isCreated;
+  } lastContext;
+  struct {
+    uint32_t entry;
+    uint32_t unloads;
+    const void* caller;
+    void* real;
+  } lastLightCall;
   uint16_t newestAskedFor;
   bool askedForPrivateTables;
   bool wasOutOfMemory;  // the last failure
@@ -27,8 +39,5 @@ struct ThreadState {
 };
 
 extern "C" __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec")));
-
-// The kernel's id.
-uint32_t threadId();
 
 }  // namespace cuwhy

@@ -4,7 +4,7 @@ from support import CACHE, CUWHY, MiB, assert_one_line, torch_python
 
 
 def test_a_machine_with_gpus_and_a_neighbour(cuwhy):
-    command = ["h100x2", "-q", "--sim-neighbour=Xorg=300M@1", CUWHY, "doctor"]
+    command = ["h100x2", "-q", "--allow-writes", "--sim-neighbour=Xorg=300M@1", CUWHY, "doctor"]
     python = f"--python={torch_python('2.11')}"
     report = json.loads(cuwhy.simulate(*command, python, "--json").stdout)
     assert (report["driver"]["cuda"], report["problems"]) == ("13.0", [])

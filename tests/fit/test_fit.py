@@ -96,7 +96,7 @@ def test_generate_gets_a_warning(cuwhy):
         model = GPT2LMHeadModel(GPT2Config(n_layer=1, n_embd=48, n_head=2)).cuda()
         model.generate(torch.ones(1, 4, dtype=torch.long).cuda(), max_new_tokens=8)
     """
-    report = fit_script(cuwhy, job)
+    report = fit_script(cuwhy, job, "--timeout=3")
     assert report["lower_bound"]
     assert "generate, at job.py:5" in caveats_of(report)
 

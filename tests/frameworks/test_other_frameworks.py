@@ -34,8 +34,9 @@ def test_taichis_own_block_on_a_gpu_of_its_own(cuwhy):
 )
 def test_a_static_runtimes_lookups_reach_the_hooks(cuwhy, python, job):
     report = diagnose(cuwhy, cuwhy.simulate("1G", python, "-c", job), "simulation-artefact")
-    holders = [each["path"] for each in report["libraries"] if each["name"] == "embedded cudart"]
-    assert any(job.split()[1].rstrip(";") in path.split("site-packages")[1] for path in holders)
+    package = job.split()[1].rstrip(";")
+    stack = cuwhy.log("--call=cuInit")[0]["stack"]
+    assert any(f"site-packages/{package}" in frame.get("object", "") for frame in stack)
     assert "real GPU" in text_of(report)
 
 

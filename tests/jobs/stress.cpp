@@ -1,12 +1,15 @@
 // Calls the driver through its linked symbols, many times over.
 //   stress churn THREADS ROUNDS     allocate and free, in the stream-ordered way too
 //   stress outlast KEPT ROUNDS      keep blocks, churn past a peak and a refusal, then fail
-//   stress forever                  print each size once its allocation has returned
+//   stress forever THREADS          print pid, thread and size once an allocation has returned
+//   stress exit                     exit while other threads are inside the hooks
+//   stress reload                   load and unload a library meanwhile
 //   stress fork                     fork while another thread is inside the hooks
 #include <cuda.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <dlfcn.h>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -56,11 +59,36 @@ void outlast(long kept, long rounds) {
   keep(500 * kMiB);
 }
 
-void forever() {
-  for (size_t bytes = 1;; ++bytes) {
-    const CUdeviceptr block = keep(bytes);
-    dprintf(STDOUT_FILENO, "%zu\n", bytes);
-    check(cuMemFree(block));
+void forever(size_t threads) {
+  for (size_t thread = 0; thread < threads; ++thread) {
+    std::thread([=] {
+      check(cuCtxSetCurrent(context));
+      for (size_t bytes = thread + 1;; bytes += threads) {
+        const CUdeviceptr block = keep(bytes);
+        dprintf(STDOUT_FILENO, "%d %zu %zu\n", getpid(), thread, bytes);
+        check(cuMemFree(block));
+      }
+    }).detach();
+  }
+  pause();
+}
+
+void churnUntilExit() {
+  for (int thread = 0; thread < 3; ++thread) {
+    std::thread([] {
+      cuCtxSetCurrent(context);
+      for (CUdeviceptr block = 0; cuMemAlloc(&block, 512) == CUDA_SUCCESS;) cuMemFree(block);
+    }).detach();
+  }
+  churn(500);
+}
+
+void reload() {
+  churnUntilExit();
+  for (int i = 0; i < 50; ++i) {
+    void* library = dlopen("libz.so.1", RTLD_NOW);
+    churn(1);
+    if (library == nullptr || dlclose(library) != 0) std::exit(2);
   }
 }
 
@@ -92,6 +120,8 @@ int main(int argc, char** argv) {
   check(cuCtxSetCurrent(context));
   if (mode == "churn") churnInThreads(number(2), number(3));
   if (mode == "outlast") outlast(number(2), number(3));
-  if (mode == "forever") forever();
+  if (mode == "forever") forever(static_cast<size_t>(number(2)));
+  if (mode == "exit") churnUntilExit();
+  if (mode == "reload") reload();
   if (mode == "fork") forkInsideHooks();
 }

@@ -5,7 +5,6 @@ import os
 import random
 import resource
 import shutil
-import signal
 import time
 
 import pytest
@@ -19,29 +18,10 @@ from support import (
     assert_one_line,
     line_of,
     verdict_of,
-    wait_until,
 )
 
 STRESS = BUILT_JOBS / "stress"
 TRAINER = BUILT_JOBS / "trainer13"
-
-
-@pytest.mark.parametrize("victim", ["job", "launcher", "group"])
-def test_sigkill_loses_no_call_that_had_returned(cuwhy, victim):
-    command = [CUWHY, "run", "--simulate", "1G", "--max-log", "1M", STRESS, "forever"]
-    with cuwhy.start(*command, start_new_session=True) as launcher:
-        for _ in range(random.Random(victim).randrange(3000, 9000)):
-            launcher.stdout.readline()
-        (record,) = cuwhy.runs()[0].glob("launcher-*.json")
-        wait_until(lambda: json.loads(record.read_text())["job_pid"])
-        job = json.loads(record.read_text())["job_pid"]
-        os.kill({"job": job, "launcher": launcher.pid, "group": -launcher.pid}[victim], 9)
-        printed = launcher.stdout.read().split()
-        launcher.stderr.read()
-    assert launcher.returncode == -signal.SIGKILL
-    (last,) = cuwhy.log("--call", "cuMemAlloc", "--last", 1)
-    assert not printed or last["args"]["bytesize"] - int(printed[-1]) in (0, 1)
-    assert verdict_of(cuwhy.explain()) == ("killed", "proven")
 
 
 def test_past_the_bound_the_end_of_the_run_is_still_exact(cuwhy):

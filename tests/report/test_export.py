@@ -22,7 +22,7 @@ class QuietHandler(http.server.SimpleHTTPRequestHandler):
 
 @pytest.fixture
 def perfetto(browser):
-    """Perfetto's own interface, with its trace processor as WebAssembly, served from this machine."""
+    """Perfetto's own interface, with its trace processor as WebAssembly."""
     handler = functools.partial(QuietHandler, directory=CACHE / "perfetto")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -65,7 +65,7 @@ def test_pytorchs_viewer_reads_the_snapshot(cuwhy, allocator):
         from torch.cuda import _memory_viz as viewer
         snapshot = pickle.load(open('run.pickle', 'rb'))
         assert 'total_reserved' in viewer.segsum(snapshot)
-        assert 'out of memory' in viewer.trace(snapshot) or 'oom' in viewer.trace(snapshot).lower()
+        assert 'raise OutOfMemoryError' in viewer.trace(snapshot)
         assert viewer.trace_plot(snapshot) and viewer.segment_plot(snapshot)
         rows = [row.rsplit(' ', 1) for row in viewer.memory(snapshot, str).splitlines()]
         assert any('trouble.py' in stack for stack, _ in rows)

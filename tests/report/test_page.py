@@ -46,8 +46,10 @@ def test_a_leak_by_keyboard_and_mouse(cuwhy, show):
         view["limit"], rel=0.05
     )
 
+    for key in ("Tab", "Tab", "Enter", "Tab"):
+        page.keyboard.press(key)
     whole = shown_range(page)
-    for key in ("Tab", "Tab", "Tab", "+", "ArrowRight"):
+    for key in ("+", "ArrowRight"):
         page.keyboard.press(key)
     start, end = shown_range(page)
     assert end - start == pytest.approx((whole[1] - whole[0]) / 2)
@@ -94,8 +96,9 @@ def test_a_choice_of_rank(cuwhy, show):
 
 
 def test_names_stay_text(cuwhy, show):
+    module = "</script>" + MARKUP.replace(".", "")
     job = f"""
-        model = nn.ModuleDict({{{"</script>" + MARKUP.replace(".", "")!r}: nn.Linear(999, 999)}}).cuda()
+        model = nn.ModuleDict({{{module!r}: nn.Linear(999, 999)}}).cuda()
         torch.empty(999 * MiB, device='cuda')
     """
     cuwhy.torch_job(job, name=f"{MARKUP}\x1b.py")

@@ -16,7 +16,10 @@ std::string firstLine(std::string_view text) {
   return std::string(text.substr(0, std::min(text.find('\n'), kLongestLine)));
 }
 
-Frame frameAt(std::string file, int line, const std::string& function) {
+Frame frameAt(std::string file, int line, std::string function) {
+  // Beside slashes, a backslash is Markdown's.
+  if (file.starts_with('/')) std::erase(file, '\\');
+  std::erase(function, '\\');
   std::erase(file, '\n');
   std::ranges::replace(file, '\\', '/');
   file.erase(

@@ -116,7 +116,12 @@ function showChart(view) {
   rows.push([end + Math.max((end - rows[0][0]) / 200, 1e-6), ...rows.at(-1).slice(1)]);
   const peak = rows.reduce((most, [, ...bytes]) => Math.max(most, bytes.reduce((a, b) => a + b, 0)), 1);
   const top = 1.12 * (view.limit !== null && view.limit < 8 * peak ? Math.max(view.limit, peak) : peak);
+  // Imports and loading can take far longer than all the steps.
+  const firstStep = view.steps[0]?.[0] ?? 0;
+  const margin = (end - firstStep) / 20;
+  const isMostlyStart = margin > 0 && firstStep - rows[0][0] > end - firstStep;
   chart = new Dygraph(byId("chart"), rows, {
+    dateWindow: isMostlyStart ? [firstStep - margin, end + margin / 10] : null,
     labels: ["seconds", ...parts],
     colors: parts.map((part) => COLOURS[part]),
     stackedGraph: true,

@@ -1,0 +1,11 @@
+// Any bytes, as a pasted error.
+#include "facts/pasted/pasted.h"
+#include "fuzz/reports.h"
+#include "read/encoding.h"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string bytes(reinterpret_cast<const char*>(data), size);
+  cuwhy::writeReports(
+      cuwhy::factsInText(cuwhy::Decoder(cuwhy::wideEncodingOf(bytes)).decode(bytes)), {});
+  return 0;
+}
