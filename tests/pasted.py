@@ -159,6 +159,13 @@ TEXTS = {
     "no gpu": ("no-device", "RuntimeError: No CUDA GPUs are available"),
     "ordinal": ("invalid-device", "RuntimeError: CUDA error: invalid device ordinal"),
     "fork": ("fork-after-init", "RuntimeError: Cannot re-initialize CUDA in forked subprocess."),
+    "async pool": ("gpu-too-small?", "torch.OutOfMemoryError: Allocation on device"),
+    "cpu build": ("no-device", "AssertionError: Torch not compiled with CUDA enabled"),
+    "only a warning": (
+        "not-cuda",
+        "Allocator (GPU_0_bfc) ran out of memory trying to allocate 2.25GiB. The caller indicates "
+        "that this is not a failure.",
+    ),
     "not the gpu": ("not-cuda", TRACEBACK + "KeyError: 'labels'"),
     "the host": (
         "not-cuda",

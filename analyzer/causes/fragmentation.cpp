@@ -49,11 +49,10 @@ std::optional<Verdict> findFragmentation(const Shortage& shortage) {
                          shortage.memory.tensors.value_or(0) + shortage.requested;
   const TrainingBudget budget = budgetOf(shortage);
   const bool isFirstPass = facts.position && facts.position->step <= 1 && budget.wholeBatch != 0;
-  const bool needsFarMore =
-      isFirstPass && budget.constant() + budget.wholeBatch > shortage.limit() / 2 * 3;
-  if (cached < shortage.limit() / (hadAsMuch      ? 50
-                                   : needsFarMore ? 4
-                                                  : 10) ||
+  const bool needsMore = isFirstPass && budget.constant() + budget.wholeBatch > shortage.limit();
+  if (cached < shortage.limit() / (hadAsMuch   ? 50
+                                   : needsMore ? 3
+                                               : 10) ||
       isTooLargeAtAnyBatch(budget, shortage, shortage.limit())) {
     return std::nullopt;
   }

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include <array>
 #include "causes/advice.h"
 #include "causes/causes.h"
 #include "causes/phrases.h"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "causes/causes.h"
 #include "causes/gemm_rules.h"
 #include "causes/phrases.h"

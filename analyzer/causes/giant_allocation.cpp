@@ -46,11 +46,11 @@ std::optional<Verdict> findCorruptSize(const Shortage& shortage) {
 }
 
 std::optional<Verdict> findGiantAllocation(const Shortage& shortage) {
-  if (shortage.isCap || !shortage.failure.requested ||
-      shortage.requested + shortage.overhead < shortage.total / 10 * 9)
+  const uint64_t withContext = shortage.requested + shortage.memory.context.value_or(0);
+  if (shortage.isCap || !shortage.failure.requested || withContext < shortage.total / 10 * 9)
     return std::nullopt;
   const auto& tensor = shortage.failure.tensor;
-  const bool neverFits = shortage.requested + shortage.overhead > shortage.total;
+  const bool neverFits = withContext > shortage.total;
   Verdict verdict = shortage.verdict(
       "giant-allocation",
       shortage.requested > shortage.total ? Confidence::Proven : Confidence::Likely,

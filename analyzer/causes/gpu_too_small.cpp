@@ -18,8 +18,10 @@ void addDoubts(const Shortage& shortage, Verdict& verdict) {
   };
   // A pool always has a little idle.
   if (shortage.memory.cached > shortage.total / 20 && shortage.live() <= shortage.limit()) {
-    doubt("fragmentation", "This request would fit if PyTorch could use the " +
-                               formatSize(*shortage.memory.cached) + " that is idle in its pool.");
+    doubt("fragmentation",
+          "This request would fit if PyTorch could use the " + formatSize(*shortage.memory.cached) +
+              " that is idle in its pool. From PyTorch 2.1 on, "
+              "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True shows whether that is enough.");
   }
   if (shortage.strangers >= shortage.total / 8 && shortage.needed() <= shortage.total) {
     doubt(

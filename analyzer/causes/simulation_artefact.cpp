@@ -1,6 +1,7 @@
 // A simulated job failed after it asked for a call or a library that the simulator lacks, or on
 // values that were never computed.
 #include <algorithm>
+#include <array>
 #include "causes/causes.h"
 #include "causes/phrases.h"
 #include "facts/exceptions.h"

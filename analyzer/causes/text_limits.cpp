@@ -167,9 +167,16 @@ std::optional<Verdict> findWhatTextLeavesOpen(const Facts& facts) {
   }
   if (facts.failure && facts.failure->refusal() != nullptr) return describeBareRefusal(facts);
   if (facts.failure && facts.failure->call.isCublas()) return describeCublas(facts);
+  if (exception->mentions({"not compiled with CUDA"})) {
+    return Verdict{"no-device",
+                   Confidence::Proven,
+                   "this PyTorch is a build without CUDA",
+                   {},
+                   {{"Install a CUDA build of PyTorch."}}};
+  }
   if (exception->mentions({"cuDNN algorithm", "find an engine", "convolution algorithm",
-                           "GEMM launch failed", "CUDNN_STATUS_ALLOC", "CUDNN_STATUS_NOT_INIT",
-                           "CUDNN_STATUS_INTERNAL"})) {
+                           "GEMM launch failed", "Dst tensor is not", "CUDNN_STATUS_ALLOC",
+                           "CUDNN_STATUS_NOT_INIT", "CUDNN_STATUS_INTERNAL"})) {
     return Verdict{"gpu-too-small",
                    Confidence::Possible,
                    "a library could not start its work, most often for lack of memory",

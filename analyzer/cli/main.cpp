@@ -126,6 +126,7 @@ void addFit(CLI::App& app, Options& options) {
       ->type_name("N")
       ->check(CLI::Range(1, sim::kMaxGpus).description(""));
   std::vector<std::string> cards;
+  cards.reserve(kCards.size());
   for (const Card& card : kCards) cards.emplace_back(card.id);
   fit.add_option("--card", options.fit.card, "Whose compute capability they have (default: a100)")
       ->type_name("CARD")

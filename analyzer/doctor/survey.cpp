@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <link.h>
 
+#include <array>
 #include "common/gpu_names.h"
 #include "launch/nvml.h"
 #include "launch/own_process.h"

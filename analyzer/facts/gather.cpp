@@ -1,5 +1,6 @@
 // The first pass finds the failures and how each process ended. A second finds the peak, and the
-// live blocks at the failure. If there is none, a third stops at the peak.
+// live blocks at the failure. If there is none, a third stops at the peak. The last follows the
+// job's loops, or a failed GEMM's operands.
 #include "facts/gather.h"
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include "facts/gemm_story.h"
 #include "facts/loops.h"
 #include "facts/neighbours.h"
+#include "facts/process_story.h"
 #include "facts/ranks.h"
 #include "facts/snapshot.h"
 #include "facts/statuses.h"
@@ -21,18 +23,6 @@
 
 namespace cuwhy {
 namespace {
-
-struct ProcessStory {
-  FailureTracker failures;
-  uint64_t lastEventTime = 0;
-  bool hasGap = false;
-  std::optional<format::Origin> lastBackwardError;
-  uint64_t backwardErrorTime = 0;
-  int lastDevice = 0;
-  std::optional<format::Origin> lastDeviceRead;
-  uint64_t blocksSinceRead = 0;
-  std::optional<format::Origin> firstCall;
-};
 
 // Whether another rank's own error came first. A rank that was only stopped afterwards may have a
 // harmless failure as its last call.
@@ -180,6 +170,59 @@ void addCrossing(const RunReader& run, Symbols& symbols, Facts& facts) {
   }
 }
 
+// Returns the moment whose memory explains it, if there is one.
+std::optional<SnapshotRequest> addFailure(std::optional<size_t> failed, const RunReader& run,
+                                          const std::vector<ProcessStory>& stories,
+                                          Symbols& symbols, Facts& facts) {
+  std::optional<SnapshotRequest> request;
+  if (failed) {
+    const FailureTracker& tracker = stories[*failed].failures;
+    const FailureSite& site = *tracker.decisive();
+    const Failure& failure = facts.failure.emplace(
+        describeFailure(*failed, tracker, run.processes()[*failed].definitions(), symbols));
+    const RecordedCall& call = failure.isTensorRefusal        ? site.last
+                               : failure.refusal() != nullptr ? *failure.refusal()
+                                                              : failure.call;
+    if (!site.isLastInGap) {
+      request = {{*failed, std::max(call.device, 0), call.time},
+                 call.detail,
+                 call.origin,
+                 failure.refusal() != nullptr ? failure.refusal()->capRefusal : std::nullopt};
+    }
+
+  } else if (facts.raised && facts.exception()->mentions({"Duplicate GPU"})) {
+    request = {{*facts.raised, stories[*facts.raised].lastDevice, facts.exception()->time}, {}};
+  } else if (facts.raised && facts.exception()->backwardOrigin) {
+    request = {{*facts.raised, stories[*facts.raised].lastDevice,
+                stories[*facts.raised].backwardErrorTime},
+               {},
+               facts.exception()->backwardOrigin};
+  }
+  return request;
+}
+
+void addCircumstances(const Dump& dump, const RunReader& run,
+                      const std::vector<ProcessStory>& stories, Symbols& symbols, Facts& facts) {
+  if (facts.failure && facts.failure->refusal() == nullptr) {
+    addGemmStories(run.processes()[facts.failure->process].stem(),
+                   run.processes()[facts.failure->process].definitions(), symbols, facts);
+  }
+  if (facts.raised && stories[*facts.raised].lastDeviceRead &&
+      stories[*facts.raised].blocksSinceRead <= 8) {
+    facts.lastDeviceRead = symbols.stackOf(run.processes()[*facts.raised].definitions(),
+                                           *stories[*facts.raised].lastDeviceRead);
+  }
+  if (!stories.empty() && stories.front().firstCall) {
+    facts.firstCudaCall =
+        symbols.stackOf(run.processes().front().definitions(), *stories.front().firstCall);
+  }
+  std::set<std::string> uuids;
+  for (const GpuSample& sample : dump.samples) {
+    if (sample.host == dump.samples.front().host) uuids.insert(sample.uuid);
+  }
+  facts.gpusOnHost = uuids.size();
+}
+
 }  // namespace
 
 Facts gatherFacts(const Dump& dump, Symbols& symbols) {
@@ -200,25 +243,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   RunReader run(dump);
   std::vector<ProcessStory> stories(run.processes().size());
   while (const auto item = run.next()) {
-    ProcessStory& story = stories[item->process];
-    story.failures.add(item->event, run.processes()[item->process]);
-    story.lastEventTime = item->event.time;
-    if (item->event.record.header.type == format::RecordType::BackwardError) {
-      story.lastBackwardError = item->event.record.as<format::BackwardError>().origin;
-      story.backwardErrorTime = item->event.time;
-    }
-    if (!story.firstCall && item->event.record.header.type == format::RecordType::Call) {
-      story.firstCall = item->event.record.as<format::Call>().origin;
-    }
-    if (item->event.record.header.type == format::RecordType::DeviceRead) {
-      story.lastDeviceRead = item->event.record.as<format::DeviceRead>().origin;
-      story.blocksSinceRead = 0;
-    }
-    if (item->event.record.header.type == format::RecordType::BlockBegin) {
-      ++story.blocksSinceRead;
-      story.lastDevice = std::max<int>(item->event.record.as<format::BlockBegin>().device, 0);
-    }
-    story.hasGap = story.hasGap || item->event.source == Event::Source::Gap;
+    stories[item->process].add(item->event, run.processes()[item->process]);
   }
   for (size_t i = 0; i < stories.size(); ++i) {
     const ProcessReader& process = run.processes()[i];
@@ -249,30 +274,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
     }
   }
 
-  std::optional<SnapshotRequest> request;
-  if (failed) {
-    const FailureTracker& tracker = stories[*failed].failures;
-    const FailureSite& site = *tracker.decisive();
-    const Failure& failure = facts.failure.emplace(
-        describeFailure(*failed, tracker, run.processes()[*failed].definitions(), symbols));
-    const RecordedCall& call = failure.isTensorRefusal        ? site.last
-                               : failure.refusal() != nullptr ? *failure.refusal()
-                                                              : failure.call;
-    if (!site.isLastInGap) {
-      request = {{*failed, std::max(call.device, 0), call.time},
-                 call.detail,
-                 call.origin,
-                 failure.refusal() != nullptr ? failure.refusal()->capRefusal : std::nullopt};
-    }
-
-  } else if (facts.raised && facts.exception()->mentions({"Duplicate GPU"})) {
-    request = {{*facts.raised, stories[*facts.raised].lastDevice, facts.exception()->time}};
-  } else if (facts.raised && facts.exception()->backwardOrigin) {
-    request = {{*facts.raised, stories[*facts.raised].lastDevice,
-                stories[*facts.raised].backwardErrorTime},
-               {},
-               facts.exception()->backwardOrigin};
-  }
+  const auto request = addFailure(failed, run, stories, symbols, facts);
   const auto endTimes = endTimesOf(run, stories);
   const GpuPeak peak = replay(dump, run, endTimes, request, symbols, facts);
   if (peak.bytes != 0) {
@@ -294,24 +296,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   }
   compareVersions(facts);
   addLoops(run, request, symbols, facts);
-  if (failed && facts.failure->refusal() == nullptr) {
-    addGemmStories(run.processes()[*failed].stem(), run.processes()[*failed].definitions(), symbols,
-                   facts);
-  }
-  if (facts.raised && stories[*facts.raised].lastDeviceRead &&
-      stories[*facts.raised].blocksSinceRead <= 8) {
-    facts.lastDeviceRead = symbols.stackOf(run.processes()[*facts.raised].definitions(),
-                                           *stories[*facts.raised].lastDeviceRead);
-  }
-  if (!stories.empty() && stories.front().firstCall) {
-    facts.firstCudaCall =
-        symbols.stackOf(run.processes().front().definitions(), *stories.front().firstCall);
-  }
-  std::set<std::string> uuids;
-  for (const GpuSample& sample : dump.samples) {
-    if (sample.host == dump.samples.front().host) uuids.insert(sample.uuid);
-  }
-  facts.gpusOnHost = uuids.size();
+  addCircumstances(dump, run, stories, symbols, facts);
   addCrossing(run, symbols, facts);
   facts.ranks = groupRanks(facts);
   facts.imbalance = findImbalance(facts.ranks);

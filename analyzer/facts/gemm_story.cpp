@@ -94,7 +94,7 @@ void follow(const Event& event, format::LiveBlocks<bool>& blocks, std::vector<Wa
 
   for (Watch& watch : watches) {
     if (begun != nullptr && isBefore(watch) && watch.isIn(begun->block) &&
-        !(watch.isLive && watch.block->kind == BlockKind::Tensor)) {
+        (!watch.isLive || watch.block->kind != BlockKind::Tensor)) {
       watch = {watch.story, watch.operand, begun->block, true};
     } else if (header.type == RecordType::Call && isBefore(watch)) {
       // A free's own record follows the end of its block.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "read/recorded_call.h"
 
 namespace cuwhy {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include <array>
 #include "common/size.h"
 #include "facts/step_tracker.h"
 #include "format/live_blocks.h"

@@ -51,7 +51,8 @@ class SampleFile {
   void thin() {
     size_t index = 0;
     std::erase_if(lines_, [&](const Line& line) {
-      return ++index < kMostLines - kNewestKept && index % 2 == 0 && !line.isFirstOfGpu;
+      ++index;
+      return index < kMostLines - kNewestKept && index % 2 == 0 && !line.isFirstOfGpu;
     });
     std::string text;
     for (const Line& line : lines_) text += line.text;

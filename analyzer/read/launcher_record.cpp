@@ -62,7 +62,15 @@ bool writeLauncherRecord(const std::string& path, const LauncherRecord& record) 
       {"launcher_killed", record.wasLauncherKilled},
       {"host_out_of_memory", record.hostRanOutOfMemory},
   };
-  return replaceFile(path, jsonText(json, 2) + "\n");
+  const std::string text = jsonText(json, 2) + "\n";
+  if (replaceFile(path, text)) return true;
+  // On a full disk, the file's own block still has room.
+  const int cause = errno;
+  const Descriptor file(path, O_WRONLY);
+  const bool isWritten =
+      file && writeAt(file, text, 0) && ftruncate(file.get(), static_cast<off_t>(text.size())) == 0;
+  errno = cause;
+  return isWritten;
 }
 
 }  // namespace cuwhy

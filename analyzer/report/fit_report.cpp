@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <array>
 #include "causes/phrases.h"
 #include "common/file.h"
 #include "common/size.h"

@@ -1,5 +1,6 @@
 #include "report/html_report.h"
 
+#include <cmath>
 #include "causes/phrases.h"
 #include "common/size.h"
 #include "read/ownership.h"
@@ -95,7 +96,7 @@ Json viewJson(const ProcessView& view, const Facts& job, size_t viewCount, Label
   const Facts& facts = view.facts ? *view.facts : job;
   const Memory memory = facts.memory.value_or(Memory{});
   const auto seconds = [&](uint64_t time) {
-    return static_cast<double>(excess(time, job.startTime) / 1000) / 1e6;
+    return std::round(static_cast<double>(excess(time, job.startTime)) / 1e3) / 1e6;
   };
   Json samples = Json::array();
   for (const Timeline::Sample& sample : view.timeline.samples) {

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include <array>
 #include "causes/phrases.h"
 #include "facts/exceptions.h"
 

@@ -40,7 +40,6 @@ void Pickler::addText(const std::string& text) {
   remember("t" + text);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): as deep as the value, which is ours.
 void Pickler::add(const Json& value) {
   if (value.is_binary()) {
     const size_t index = value.get_binary().subtype();

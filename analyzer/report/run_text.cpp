@@ -17,7 +17,7 @@ std::string bar(const Memory& memory, bool hasUnicode, size_t width) {
   const auto cells = [&](uint64_t bytes) {
     const double share =
         static_cast<double>(bytes) / static_cast<double>(std::max<uint64_t>(*memory.total, 1));
-    return static_cast<size_t>(std::lround(std::min(share, 1.0) * width));
+    return static_cast<size_t>(std::lround(std::min(share, 1.0) * static_cast<double>(width)));
   };
   const size_t job = cells(memory.jobBytes() + memory.context.value_or(0));
   const size_t used = memory.free ? std::max(job, width - cells(*memory.free))

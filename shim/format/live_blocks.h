@@ -121,7 +121,7 @@ class LiveBlocks {
   }
 
   template <class OnEnd>
-  void remove(typename Index::iterator position, const OnEnd& onEnd) {
+  void remove(const auto& position, const OnEnd& onEnd) {
     retire(*position->second, onEnd);
     unused_.push_back(position->second);
     // By its key: erasing a position would search on for the next one.

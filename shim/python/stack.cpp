@@ -97,8 +97,8 @@ class Interpreter {
     std::vector<Frame> frames;
     walk(thread, [&](const Frame& frame) { frames.push_back(frame); });
     uint32_t id = 0;
-    for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-      id = internFrame(log, *frame, id);
+    for (; !frames.empty(); frames.pop_back()) {
+      id = internFrame(log, frames.back(), id);
       if (id == 0) return 0;
     }
     stacks_.alias(hash, id);

@@ -21,13 +21,24 @@ void setType(char* slot, RecordType type) {
   std::atomic_signal_fence(std::memory_order_seq_cst);
 }
 
+// So that its slot can be used again by a record of another length.
+std::string paddedForReuse(std::string_view record) {
+  std::string padded(record);
+  padded.resize(std::bit_ceil(padded.size()));
+  reinterpret_cast<RecordHeader*>(padded.data())->size = static_cast<uint16_t>(padded.size());
+  return padded;
+}
+
 }  // namespace
 
 void Summary::fold(std::string_view records) {
+  tsl::robin_map<uint32_t, std::string_view> lastCalls;
   while (const auto record = format::takeRecord(records)) {
     time_ = record->header.time;
-    if (record->header.type == RecordType::Call && record->as<format::Call>().status != 0) {
-      keepFailure(*record);
+    if (record->header.type == RecordType::Call) {
+      const bool hasFailed = record->as<format::Call>().status != 0;
+      if (hasFailed) keepFailure(*record);
+      lastCalls[record->header.thread] = hasFailed ? std::string_view() : record->bytes;
     }
     int ended = -1;
     auto* begun = blocks_.apply(*record, [&](auto& entry) {
@@ -42,6 +53,7 @@ void Summary::fold(std::string_view records) {
       sample(ended);
     }
   }
+  for (const auto& [thread, call] : lastCalls) keepLastCall(thread, call);
   for (auto& [device, chunk] : chunkOutlines_) {
     chunk.header.size = sizeof chunk;
     chunk.header.time = time_;
@@ -92,10 +104,7 @@ void Summary::keepFailure(const format::RecordView& record) {
   if (!failures_.contains(key) && failureBytes_ > header().chunkBytes) std::get<2>(key) = {};
 
   Site& site = failures_[key];
-  // Sizes are rounded so that a slot can be used again by a failure with a different text.
-  std::string padded(record.bytes);
-  padded.resize(std::bit_ceil(padded.size()));
-  reinterpret_cast<RecordHeader*>(padded.data())->size = static_cast<uint16_t>(padded.size());
+  const std::string padded = paddedForReuse(record.bytes);
   if (site.last == 0) failureBytes_ += padded.size();
 
   const Slot slot = store(padded);
@@ -104,6 +113,19 @@ void Summary::keepFailure(const format::RecordView& record) {
   } else if (slot != 0) {
     vacate(std::exchange(site.last, slot));
   }
+}
+
+// An empty record stands for a failure, which is kept anyway.
+void Summary::keepLastCall(uint32_t thread, std::string_view record) {
+  const Slot slot = record.empty() ? 0 : store(paddedForReuse(record));
+  auto oldest = std::ranges::find(lastCalls_, thread, &std::pair<uint32_t, Slot>::first);
+  if (oldest == lastCalls_.end() && lastCalls_.size() == format::kInFlightSlots)
+    oldest = lastCalls_.begin();
+  if (oldest != lastCalls_.end()) {
+    vacate(oldest->second);
+    lastCalls_.erase(oldest);
+  }
+  lastCalls_.emplace_back(thread, slot);
 }
 
 void Summary::sample(int device) {

@@ -1,5 +1,5 @@
 // What must outlive the events that leave the ring: the live blocks, the first and last failure of
-// each call site, and an outline of memory over the whole run.
+// each call site, each thread's last call, and an outline of memory over the whole run.
 //
 // The summary is a row of ordinary records at the end of the ring file, changed in place. A slot
 // is vacant until its record is whole, so the row is readable whenever the process dies.
@@ -46,6 +46,7 @@ class Summary {
   Slot allocate(uint16_t size);
   void vacate(Slot slot);
   void keepFailure(const format::RecordView& record);
+  void keepLastCall(uint32_t thread, std::string_view record);
   void sample(int device);
   void extendOutline(DeviceOutline& outline, const format::Outline& chunk);
   void merge(Point& point, const format::Outline& later);
@@ -60,6 +61,7 @@ class Summary {
   format::BackwardRuns backwardRuns_;
   std::map<std::tuple<uint32_t, int32_t, format::Origin>, Site> failures_;
   size_t failureBytes_ = 0;
+  std::vector<std::pair<uint32_t, Slot>> lastCalls_;  // by thread, the oldest first
 
   std::map<int, format::Outline> chunkOutlines_;
   std::map<int, DeviceOutline> outlines_;

@@ -21,11 +21,11 @@ def advice_of(report):
 @pytest.mark.parametrize("model", ["conv", "transformer"])
 def test_the_batch_that_is_said_to_fit_does(cuwhy, model):
     job = f"--model={model} --width=512 --depth=12 --length=512 --batch="
-    report = diagnose(cuwhy, trouble(cuwhy, "4G", f"{job}512"), "gpu-too-small")
+    report = diagnose(cuwhy, trouble(cuwhy, "4G", f"{job}96"), "gpu-too-small")
     batch = int(value_in(report, "batch_size"))
-    assert value_in(report, "batch_fraction") == batch / 512
+    assert value_in(report, "batch_fraction") == batch / 96
     assert_passes(trouble(cuwhy, "4G", f"{job}{batch}"))
-    assert trouble(cuwhy, "4G", f"{job}{4 * batch}").returncode == 1, "the advice wastes the GPU"
+    assert trouble(cuwhy, "4G", f"{job}{3 * batch}").returncode == 1, "the advice wastes the GPU"
 
 
 def test_a_trainers_batch_is_given_in_its_own_terms(cuwhy):

@@ -77,7 +77,7 @@ def test_an_interpreter_that_is_laid_out_otherwise_turns_the_layer_off(cuwhy):
     assert result.returncode == 1
     assert result.stderr.count("cuwhy: not recording Python stacks") == 1
     report = cuwhy.explain()
-    assert (report["verdict"]["cause"], report["coverage"]["python"]) == ("gpu-too-small", False)
+    assert (report["verdict"]["cause"], report["coverage"]["python"]) == ("giant-allocation", False)
     assert "No Python stacks were recorded" in report["gaps"][0]
 
 

@@ -58,7 +58,7 @@ def test_threads_train_side_by_side_and_one_fails(cuwhy):
     cuwhy.torch_job(code, timeout=120)
     report = cuwhy.explain()
     assert (report["verdict"]["cause"], report["failure"]["tensor"]["shape"]) == (
-        "gpu-too-small",
+        "input-grew",
         [9000, 50000],
     )
     assert report["failure"]["module_class"] == "Linear"
@@ -78,7 +78,7 @@ def test_the_failing_worker_of_mp_spawn_is_named(cuwhy, version):
     report = cuwhy.explain()
     failure = report["failure"]
     assert (verdict_of(report), failure["device"], failure["module"]) == (
-        ("gpu-too-small", "likely"),
+        ("giant-allocation", "proven"),
         1,
         "1",
     )
@@ -131,7 +131,7 @@ def test_torch_compile(cuwhy):
     """
     result = cuwhy.torch_job(code, env={"TORCHINDUCTOR_COMPILE_THREADS": "1"})
     report = cuwhy.explain()
-    assert report["verdict"]["cause"] == "gpu-too-small", result.stderr
+    assert report["verdict"]["cause"] == "input-grew", result.stderr
     assert (report["failure"]["tensor"]["shape"], report["failure"]["step"]) == ([9000, 50000], 3)
     assert sources_in(report["failure"]["stack"])[0].startswith("compiled(")
     assert any((holder["name"] or "").endswith("2.weight") for holder in report["holders"])

@@ -106,8 +106,7 @@ main()"""
     assert sum(sizes) == report["memory"]["tensors"] + report["memory"]["direct"]
     by_layer = {entry["layer"]: entry["bytes"] for entry in report["activations_by_layer"]}
     assert by_layer["layers.0"] == pytest.approx(40000 * (1024 + 512) * 4, abs=2 * MiB)
-    # Ninety-one steps fitted, so the card's size is not the only explanation.
-    assert verdict_of(report) == ("gpu-too-small", "possible")
+    assert verdict_of(report) == ("input-grew", "likely")
 
 
 @pytest.mark.parametrize("version", TORCH_VERSIONS)
@@ -225,9 +224,9 @@ LIMITED = "torch.cuda.set_per_process_memory_fraction(0.1); torch.empty(50 * MiB
         (RETRIED, "none", 0, "succeeded"),
         (CAUGHT, "none", 1, "got past it"),
         (CAUGHT + "raise ValueError('no such split')", "not-cuda", 1, "ValueError: no such split"),
-        (TIDIED, "gpu-too-small", 0, "7.81 GiB"),
-        (WRAPPED, "gpu-too-small", 0, "7.81 GiB"),
-        (LIMITED, "unknown", 0, "without asking the driver"),
+        (TIDIED, "giant-allocation", 0, "7.81 GiB"),
+        (WRAPPED, "giant-allocation", 0, "7.81 GiB"),
+        (LIMITED, "framework-limit", 0, "The driver was never asked"),
     ],
     ids=["retried", "caught", "caught-then-other", "tidied-up", "wrapped", "limited"],
 )
@@ -300,6 +299,6 @@ for index in range(700):
 def test_advice_about_the_model_is_given_only_where_the_model_is_the_trouble(cuwhy):
     code = "model = Net().cuda(); kept = [torch.ones(MiB, device='cuda') for _ in range(999)]"
     cuwhy.torch_job(MODEL + code)
-    assert "smaller model" not in text_of(cuwhy.explain())
+    assert "load the model in half precision" not in text_of(cuwhy.explain())
     cuwhy.torch_job(MODEL + "models = [Net().cuda() for _ in range(99)]")
-    assert "smaller model" in text_of(cuwhy.explain())
+    assert "load the model in half precision" in text_of(cuwhy.explain())

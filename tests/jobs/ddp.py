@@ -34,5 +34,5 @@ for step in range(3):
 
 total = torch.tensor([distributed.get_rank() + 1]).cuda()
 distributed.all_reduce(total)
-print("sum of ranks", total.item())
+sys.stdout.write(f"sum of ranks {total.item()}\n")
 distributed.destroy_process_group()

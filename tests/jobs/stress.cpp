@@ -64,9 +64,8 @@ void forever(size_t threads) {
     std::thread([=] {
       check(cuCtxSetCurrent(context));
       for (size_t bytes = thread + 1;; bytes += threads) {
-        const CUdeviceptr block = keep(bytes);
+        keep(bytes);
         dprintf(STDOUT_FILENO, "%d %zu %zu\n", getpid(), thread, bytes);
-        check(cuMemFree(block));
       }
     }).detach();
   }

@@ -20,7 +20,6 @@ void check(CUresult status) {
   if (status != CUDA_SUCCESS) std::abort();
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 __attribute__((noinline)) void churn(int depth, long rounds) {
   if (depth != 0) churn(depth - 1, rounds);
   for (long round = 0; depth == 0 && round < rounds; ++round) {

@@ -118,7 +118,7 @@ def test_what_is_no_dump_gets_one_line(cuwhy, command):
     assert_one_line(cuwhy(command), 2, "no runs in cuwhy-runs")
     assert_one_line(cuwhy(command, "missing"), 2, "missing", "No such file")
     assert_one_line(cuwhy(command, "notes"), 2, "notes is not a cuwhy dump")
-    assert_one_line(cuwhy(command, "notes/train.log"), 2, "is not a cuwhy dump")
+    assert_one_line(cuwhy("log", "notes/train.log"), 2, "is not a cuwhy dump")
 
 
 @pytest.mark.parametrize("pattern", ["launcher-*.json", "*.ring"])

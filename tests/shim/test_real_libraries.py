@@ -63,7 +63,8 @@ def test_a_runtime_newer_than_the_driver_leaves_both_versions(cuwhy, runtime, dr
     assert cuwhy.simulate("1G", *options, BUILT_JOBS / job, env=library_path(runtime)).returncode
     report = cuwhy.explain()
     assert {library["version"] for library in report["libraries"]} == {driver, version}
-    assert f"({version}) is newer than the driver ({driver})" in text_of(report)
+    assert report["verdict"]["cause"] == "driver-too-old"
+    assert f"supports CUDA {driver}, and the job needs {version}" in text_of(report)
 
 
 @pytest.mark.parametrize(("major", "version"), [(11, "11.11.3"), (12, "12.9.1"), (13, "13.1.0")])

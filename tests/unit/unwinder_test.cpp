@@ -40,7 +40,6 @@ __attribute__((noinline)) void expectSameStack() {
     unusualFrames += readFrameRule(address).base == FrameRule::Base::Unusual ? 1 : 0;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 __attribute__((noinline)) void descend(size_t depth) {
   auto* volatile room = static_cast<char*>(alloca(depth * 100 + 1));
   depth == 0 ? expectSameStack() : descend(depth - 1);

@@ -127,11 +127,12 @@ Read readTensorFlow(const Passage& text, const Passage& /*around*/) {
 }
 
 Read readXla(const Passage& text, const Passage& around) {
-  if (around.hasAny({"Allocator (mklcpu)", "Allocator (cpu)", "memory space hbm"}))
+  if (around.hasAny({"Allocator (mklcpu)", "Allocator (cpu)", "memory space hbm", "not a failure"}))
     return std::nullopt;
   const bool isJax =
       around.hasAny({"jax", "XlaRuntimeError", "RESOURCE_EXHAUSTED"}) || !around.has("tensorflow");
-  return refused(isJax ? "JAX" : "TensorFlow", text.after("allocate").leadingSize());
+  return refused(isJax ? "JAX" : "TensorFlow", firstOf({text.after("allocate").leadingSize(),
+                                                        text.after("request for").leadingSize()}));
 }
 
 Read readCupy(const Passage& text, const Passage& around) {
@@ -159,13 +160,13 @@ Read readOnnxRuntime(const Passage& text, const Passage& /*around*/) {
 
 Read readPlainRefusal(const Passage& /*text*/, const Passage& around) {
   const bool isOfGpu =
-      around.hasAny({"cuda", "gpu", "cuMem", "THC", "ggml"}) &&
-      !around.hasAny({"MPS backend", "Killed process", "heap out of", "allocator cpu", "oom-kill",
-                      "OOM killer", "HIP out of", "XPU out of"});
+      around.hasAny({"cuda", "gpu", "cuMem", "THC", "ggml", "torch.OutOfMemory"}) &&
+      !around.hasAny({"MPS backend", "not a failure", "Killed process", "heap out of",
+                      "allocator cpu", "oom-kill", "OOM killer", "HIP out of", "XPU out of"});
   if (!isOfGpu) return std::nullopt;
-  Message message = refused(around.has("cuda_driver.h") ? "Taichi"
-                            : around.has("ggml")        ? "llama.cpp"
-                                                        : "",
+  Message message = refused(around.has("cuda_driver.h")         ? "Taichi"
+                            : around.hasAny({"ggml", "llama_"}) ? "llama.cpp"
+                                                                : "",
                             std::nullopt);
   for (const char* name : {"cudaMalloc", "cuMemAlloc", "cuMemCreate", "cuCtxCreate",
                            "cuDevicePrimaryCtxRetain", "cudaMallocHost", "cudaHostAlloc",
@@ -277,6 +278,7 @@ constexpr std::array kMarks = std::to_array<Mark>({
     {"Out of memory error on GPU", 7, readPaddle},
     {"OOM when allocating", 7, readTensorFlow},
     {"Out of memory while trying to allocate", 7, readXla},
+    {"Failed to allocate request for", 7, readXla},
     {"Out of memory allocating", 7, readCupy},
     {"out of memory to allocate", 7, readCupy},
     {"cudaMalloc failed", 7, readLlamaCpp},
@@ -295,6 +297,9 @@ constexpr std::array kMarks = std::to_array<Mark>({
     {"ran out of memory trying to allocate", 4, readXla},
     {"out of memory", 4, readPlainRefusal},
     {"cudaErrorMemoryAllocation", 4, readPlainRefusal},
+    {"to allocate CUDA0 buffer", 4, readPlainRefusal},
+    {"not compiled with CUDA enabled", 3, readWords},
+    {"but torch.cuda.is_available() is False", 3, readStatus<CUDA_ERROR_NO_DEVICE>},
     {"No CUDA GPUs are available", 3, readStatus<CUDA_ERROR_NO_DEVICE>},
     {"no CUDA-capable device is detected", 3, readStatus<CUDA_ERROR_NO_DEVICE>},
     {"CUDA_ERROR_NO_DEVICE", 3, readStatus<CUDA_ERROR_NO_DEVICE>},
@@ -305,6 +310,7 @@ constexpr std::array kMarks = std::to_array<Mark>({
     {"valid cuDNN algorithm", 2, readWords},
     {"unable to find an engine", 2, readWords},
     {"Failed to get convolution algorithm", 2, readWords},
+    {"Dst tensor is not initialized", 2, readWords},
     {"CUDNN_STATUS_", 2, readWords},
     {"Blas GEMM launch failed", 2, readWords},
     {"CUDA error", 1, readWords},

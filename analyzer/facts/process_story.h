@@ -1,0 +1,22 @@
+// What the first pass over a run keeps of each process.
+#pragma once
+
+#include "facts/failure_tracker.h"
+
+namespace cuwhy {
+
+struct ProcessStory {
+  void add(const Event& event, const ProcessReader& process);
+
+  FailureTracker failures;
+  uint64_t lastEventTime = 0;
+  bool hasGap = false;
+  std::optional<format::Origin> lastBackwardError;
+  uint64_t backwardErrorTime = 0;
+  int lastDevice = 0;
+  std::optional<format::Origin> lastDeviceRead;
+  uint64_t blocksSinceRead = 0;
+  std::optional<format::Origin> firstCall;
+};
+
+}  // namespace cuwhy
