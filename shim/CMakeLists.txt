@@ -19,4 +19,9 @@ target_link_options(cuwhy_shim PRIVATE
   "LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-Bsymbolic-functions,-z,now,-z,defs,-z,nodelete"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
 
+# A sanitizer calls dlsym before instrumented code can run.
+if(CUWHY_SANITIZERS)
+  set_source_files_properties(intercept/entries.S PROPERTIES COMPILE_DEFINITIONS dlsym=unusedDlsym)
+endif()
+
 add_subdirectory(simulator)

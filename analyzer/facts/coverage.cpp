@@ -46,7 +46,8 @@ void addInventory(const Definitions& definitions, Facts& facts) {
     const std::string_view file = module->soname.empty() ? baseName(module->path) : module->soname;
     facts.libraries.push_back({std::string(file.substr(3, file.find('.') - 3)), "", module->path});
   }
-  for (const auto& [ordinal, gpu] : definitions.gpus) {
+  for (const auto& entry : definitions.gpus) {
+    const Gpu& gpu = entry.second;
     const auto isSame = [&](const Gpu& other) {
       return other.uuid == gpu.uuid && other.busId == gpu.busId;
     };
