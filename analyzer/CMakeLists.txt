@@ -33,7 +33,8 @@ set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-d
 # These run once for a report, and not for each event. Optimising them fully takes minutes.
 file(GLOB cold_sources causes/*.cpp doctor/*.cpp facts/pasted/*.cpp launch/*.cpp report/*.cpp)
 list(FILTER cold_sources EXCLUDE REGEX "/(call_log|fmt_code|json_report|text).cpp$")
-set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Og>)
+set_source_files_properties(${cold_sources} PROPERTIES
+  COMPILE_OPTIONS "$<$<CONFIG:Release>:-Og;-Wno-maybe-uninitialized>")
 
 find_file(CHART_LIBRARY dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED)
 file(GLOB page_files report/page/*)

@@ -17,7 +17,9 @@ std::optional<Verdict> findRealLibraryError(const Facts& facts) {
   const Exception* exception = facts.exception();
   if (!facts.isSimulated() || facts.failure || exception == nullptr) return std::nullopt;
   for (const auto& [library, error] : {std::pair{"cuSOLVER", "CUSOLVER_STATUS"},
+                                       {"cuSOLVER", "libcusolver.so"},
                                        {"cuSPARSE", "cusparseCreate"},
+                                       {"a function of CUDA's", "undefined symbol: cu"},
                                        {"cuDNN 8", "CUDNN_STATUS_NOT_INITIALIZED"}}) {
     if (exception->message.find(error) == std::string::npos) continue;
     return Verdict{"simulation-artefact",

@@ -94,8 +94,15 @@ void projectBatch(const Shortage& shortage, TrainingBudget& budget) {
   }
   if (budget.activations == 0 || phase == Phase::Optimizer || phase == Phase::Load) return;
   budget.batchSize = findBatchSize(activations, budget.activations);
-  if (budget.batchSize == 0)
-    budget.batchSize = findInputRows(activations, budget.activations, facts);
+  // A dimension that no input begins with may be something else, such as attention's three
+  // projections.
+  const bool isAnInputs = std::ranges::any_of(facts.holders, [&](const Holder& holder) {
+    return holder.category == "other" && leadingSize(holder) == budget.batchSize;
+  });
+  if (const int64_t rows = findInputRows(activations, budget.activations, facts);
+      budget.batchSize == 0 || (!isAnInputs && rows > 1)) {
+    budget.batchSize = rows;
+  }
 
   // Inputs and a loss are made outside any module, but have the batch's rows.
   int64_t mostRows = 0;

@@ -34,7 +34,10 @@ Snapshot::Snapshot(const SnapshotRequest& request, const RunReader& run)
 void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
   const Event& event = item.event;
   if (!isTaken_ && event.time > request_.moment.time) take(replay);
-  if (item.process != request_.moment.process) return;
+  if (item.process != request_.moment.process) {
+    if (isTaken_) addBlockInFlight(item);
+    return;
+  }
 
   const RecordType type = event.record.header.type;
   if (type == RecordType::Name) {
@@ -51,6 +54,27 @@ void Snapshot::watch(const RunReader::Item& item, const MemoryReplay& replay) {
     if (end.space == format::Space::Tensor && found != held_.tensors.end()) {
       found->second.hasEnded = true;
     }
+  }
+}
+
+// A sibling may have been given its memory just before the failure, and recorded it just after.
+// Then that is its next event, and was more than was free.
+void Snapshot::addBlockInFlight(const RunReader::Item& item) {
+  constexpr uint64_t kLongestDelay = 1'000'000'000;
+  if (!memory_.free || !memory_.total || item.event.time > request_.moment.time + kLongestDelay ||
+      !siblingsHeardFrom_.insert(item.process).second ||
+      item.event.record.header.type != RecordType::BlockBegin) {
+    return;
+  }
+  const auto block = item.event.record.as<format::BlockBegin>();
+  const uint64_t unaccounted =
+      excess(*memory_.total, *memory_.free + memory_.jobBytes() + memory_.context.value_or(0));
+  if (block.kind != BlockKind::Plain || block.bytes <= *memory_.free || block.bytes > unaccounted)
+    return;
+  for (auto& [tenant, firstUse] : tenants_) {
+    if (tenant.process != item.process || tenant.device != block.device) continue;
+    tenant.bytes += block.bytes;
+    *memory_.siblingProcesses += block.bytes;
   }
 }
 

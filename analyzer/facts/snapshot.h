@@ -29,6 +29,7 @@ class Snapshot {
   void take(const MemoryReplay& replay);
   void takeTenants(const MemoryReplay& replay);
   void addName(const format::RecordView& record);
+  void addBlockInFlight(const RunReader::Item& item);
   void addModel(uint64_t address, const std::vector<std::string>& texts);
   std::optional<double> forwardProgress();
 
@@ -50,6 +51,7 @@ class Snapshot {
   std::vector<std::pair<uint64_t, std::string>> unplacedModules_;
   std::map<uint64_t, size_t> leafCounts_;
   std::vector<std::pair<Tenant, format::Origin>> tenants_;
+  std::set<size_t> siblingsHeardFrom_;
   size_t idleGpus_ = 0;
   Bytes measuredContext_;
   uint64_t chargedToProcess_ = 0;  // by a cap
