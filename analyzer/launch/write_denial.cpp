@@ -29,7 +29,7 @@ void allow(const Descriptor& rules, const std::string& path, uint64_t access) {
   const Descriptor place(path, O_PATH);
   const landlock_path_beneath_attr rule{access, place.get()};
   if (place &&
-      syscall(SYS_landlock_add_rule, rules.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0) {
+      syscall(__NR_landlock_add_rule, rules.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0) {
     throwErrno("cannot allow writes to " + path);
   }
 }
@@ -46,14 +46,14 @@ bool holdsUsersFiles(const std::string& folder) {
 }  // namespace
 
 void denyWrites(const GuardPlan& plan) {
-  if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) <
+  if (syscall(__NR_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) <
       kLeastVersion) {
     errno = ENOSYS;
     throwErrno("Landlock is missing or too old");
   }
   const landlock_ruleset_attr handled{kAllWrites};
   const Descriptor rules(
-      static_cast<int>(syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
+      static_cast<int>(syscall(__NR_landlock_create_ruleset, &handled, sizeof handled, 0)));
   if (!rules) throwErrno("cannot create Landlock rules");
 
   allow(rules, plan.scratch, kAllWrites);
@@ -71,7 +71,7 @@ void denyWrites(const GuardPlan& plan) {
     }
   }
   if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-      syscall(SYS_landlock_restrict_self, rules.get(), 0) != 0) {
+      syscall(__NR_landlock_restrict_self, rules.get(), 0) != 0) {
     throwErrno("cannot enforce Landlock rules");
   }
   setenv("TMPDIR", plan.scratch.c_str(), 1);

@@ -65,7 +65,7 @@ bool takePrefix(LogLine& line) {
   for (const size_t group : {1U, 2U, 3U}) {
     if (match[group].matched) line.rank = std::stoi(match[group]);
   }
-  line.text.erase(0, length);
+  line.text.erase(0, length + (line.text.compare(length, 1, " ") == 0 ? 1 : 0));
   return true;
 }
 

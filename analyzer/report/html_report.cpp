@@ -59,9 +59,8 @@ Json holdersJson(const Facts& facts, size_t most, Labels& labels) {
     std::vector<size_t> path;
     const bool hasPython = std::ranges::any_of(holder.stack, &Frame::isPython);
     for (const Frame& frame : holder.stack) {
-      const bool isShown = hasPython
-                               ? frame.isAutogradNode || (frame.isPython && !isPlumbing(frame.file))
-                               : frame.isUsers || &frame == leadingFrame(holder.stack);
+      const bool isShown = hasPython ? frame.isPython && !isPlumbing(frame.file)
+                                     : frame.isUsers || &frame == leadingFrame(holder.stack);
       if (isShown && path.size() < kDeepestFlame)
         path.insert(path.begin(), labels.numberOf(describeFrame(frame, facts.directory)));
     }
