@@ -130,7 +130,9 @@ def make_runs(seed: int, python: str) -> list[Run]:
 
 def judge(run: Run, python: str) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as out:
-        run.launch(python, out)
+        # Now and then a job survives its fault, and then the right verdict is that it did.
+        if run.launch(python, out).returncode == 0:
+            run.cause = "none"
         verdict = json.loads(subprocess.check_output([CUWHY, "explain", "--json", out]))["verdict"]
     if verdict["cause"] != run.cause:
         print(f"{verdict['cause']} ({verdict['confidence']}) for {run}", file=sys.stderr)

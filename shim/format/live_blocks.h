@@ -25,7 +25,8 @@ struct Usage {
 template <class Note>
 class LiveBlocks {
  public:
-  LiveBlocks() = default;
+  // Denser than the table's default, because it lives in the job.
+  LiveBlocks() { index_.max_load_factor(0.8F); }
   LiveBlocks(const LiveBlocks&) = delete;
   LiveBlocks& operator=(const LiveBlocks&) = delete;
 
