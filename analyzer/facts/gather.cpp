@@ -92,16 +92,20 @@ void addSurvived(const std::map<FailureTracker::Key, FailureSite>& sites, bool w
   }
 }
 
-std::vector<uint64_t> endTimesOf(const RunReader& run, const std::vector<ProcessStory>& stories) {
+std::vector<uint64_t> endTimesOf(const RunReader& run, const std::vector<ProcessStory>& stories,
+                                 const Facts& facts) {
   std::vector<uint64_t> times;
   for (size_t i = 0; i < stories.size(); ++i) {
     const ProcessReader& process = run.processes()[i];
     uint64_t end = std::max(stories[i].lastEventTime, process.header().exitTime);
     if (process.isRunning()) end = UINT64_MAX;
-    // One that was killed left no time. It was there for what began before its last event.
+    // One that was killed left no time. It was there for what began before its last event, and
+    // for the other ranks.
     if (process.header().ending == format::Ending::Unknown) {
       for (size_t other = 0; other < stories.size(); ++other) {
-        if (run.processes()[other].header().file.startTime <= stories[i].lastEventTime) {
+        const auto& rank = facts.processes[other].rank;
+        const bool isPeer = rank && facts.processes[i].rank && rank != facts.processes[i].rank;
+        if (isPeer || run.processes()[other].header().file.startTime <= stories[i].lastEventTime) {
           end = std::max(end, stories[other].lastEventTime);
         }
       }
@@ -275,7 +279,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   }
 
   const auto request = addFailure(failed, run, stories, symbols, facts);
-  const auto endTimes = endTimesOf(run, stories);
+  const auto endTimes = endTimesOf(run, stories, facts);
   const GpuPeak peak = replay(dump, run, endTimes, request, symbols, facts);
   if (peak.bytes != 0) {
     const Definitions& definitions = run.processes()[peak.moment.process].definitions();

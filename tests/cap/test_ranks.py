@@ -95,7 +95,11 @@ def test_ranks_that_all_touch_gpu_0(cuwhy):
 
 
 def test_ranks_that_share_the_only_gpu_are_not_misplaced(cuwhy):
-    job = cuwhy.script("start().get('cuMemAlloc_v2', 600 * MiB); time.sleep(60)")
+    job = cuwhy.script("""
+        time.sleep(int(os.environ['OMPI_COMM_WORLD_RANK']) / 2)
+        start().get('cuMemAlloc_v2', 600 * MiB)
+        time.sleep(60)
+    """)
     cuwhy.simulate("1G", *MPIRUN, 2, *job)
     assert cuwhy.explain()["verdict"]["cause"] == "gpu-too-small"
     cuwhy.simulate("1Gx2", *MPIRUN, 2, *job)

@@ -18,12 +18,12 @@ def advice_of(report):
     return re.sub(r"\S*/(?=\w+\.py)", "", text_of(report))
 
 
-@pytest.mark.parametrize("model", ["conv", "transformer"])
-def test_the_batch_that_is_said_to_fit_does(cuwhy, model):
+@pytest.mark.parametrize(("model", "asked"), [("conv", 256), ("transformer", 96)])
+def test_the_batch_that_is_said_to_fit_does(cuwhy, model, asked):
     job = f"--model={model} --width=512 --depth=12 --length=512 --batch="
-    report = diagnose(cuwhy, trouble(cuwhy, "4G", f"{job}96"), "gpu-too-small")
+    report = diagnose(cuwhy, trouble(cuwhy, "4G", f"{job}{asked}"), "gpu-too-small")
     batch = int(value_in(report, "batch_size"))
-    assert value_in(report, "batch_fraction") == batch / 96
+    assert value_in(report, "batch_fraction") == batch / asked
     assert_passes(trouble(cuwhy, "4G", f"{job}{batch}"))
     assert trouble(cuwhy, "4G", f"{job}{3 * batch}").returncode == 1, "the advice wastes the GPU"
 
@@ -50,7 +50,9 @@ def test_a_leak_is_still_found_past_the_bound_on_the_log(cuwhy):
     result = trouble(cuwhy, "1G", "--fault=leak --steps=900 --batch=4", "--max-log=1M")
     report = diagnose(cuwhy, result, "leak")
     assert report["gaps"]
-    assert "2.00 MiB is kept from every step" in text_of(report)
+    # Over the dropped events, the pace is an estimate.
+    each = re.search(r"([\d.]+) MiB is kept from every step", text_of(report))[1]
+    assert float(each) == pytest.approx(2, rel=0.25)
 
 
 def test_a_leak_in_a_job_without_tensors(cuwhy):

@@ -36,3 +36,6 @@ total = torch.tensor([distributed.get_rank() + 1]).cuda()
 distributed.all_reduce(total)
 sys.stdout.write(f"sum of ranks {total.item()}\n")
 distributed.destroy_process_group()
+# Now and then gloo's threads abort the process while the interpreter shuts down.
+sys.stdout.flush()
+os._exit(0)
