@@ -60,6 +60,9 @@ target_compile_options(stress_sanitized PRIVATE -fsanitize=address)
 job(bare_driver bare_driver.cpp SHARED)
 set_target_properties(bare_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/jobs/bare")
+job(bare_cublas bare_cublas.cpp SHARED)
+set_target_properties(bare_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/jobs/bare")
 job(interposer interposer.cpp SHARED)
 job(odd_nvml odd_nvml.cpp SHARED cuda13_headers)
 job(loader loader.cpp)

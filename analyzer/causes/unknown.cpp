@@ -1,6 +1,7 @@
 // Something on the GPU failed and no cause fits. This says what is known, and what was ruled out.
 #include <fmt/core.h>
 #include <algorithm>
+#include <set>
 
 #include "causes/causes.h"
 #include "causes/gemm_rules.h"
@@ -52,6 +53,17 @@ void explainRefusal(const Facts& facts, const RecordedCall& refusal, Verdict& ve
   verdict.fixes.push_back({"Run nvidia-smi to see who else is on this GPU."});
 }
 
+// False where a version could not be read, or a library has no partner.
+bool doCublasVersionsAgree(const ProcessFacts& process) {
+  std::set<std::string> blas;
+  std::set<std::string> lt;
+  for (const Library& library : process.libraries) {
+    if (library.name == "cublas") blas.insert(library.version);
+    if (library.name == "cublasLt") lt.insert(library.version);
+  }
+  return !blas.empty() && blas == lt && !blas.contains("");
+}
+
 void explainGemm(const Facts& facts, Verdict& verdict) {
   const RecordedCall& call = facts.gemm->call;
   const auto broken = findBrokenRules(call);
@@ -68,8 +80,17 @@ void explainGemm(const Facts& facts, Verdict& verdict) {
     verdict.alternatives.emplace_back("gemm-bad-operand");
   }
   addLibraries(facts, {"cublas", "cublasLt"}, verdict);
-  verdict.evidence.emplace_back(
-      "The libraries agree with each other, and the context showed no earlier fault.");
+  if (doCublasVersionsAgree(facts.processes[facts.failure->process])) {
+    verdict.evidence.emplace_back("The libraries agree with each other.");
+  } else {
+    verdict.alternatives.emplace_back("library-mismatch");
+  }
+  // The driver is asked for its free memory, and a context with a fault gives none.
+  if (call.detail.freeBytes != format::kUnknown) {
+    verdict.evidence.emplace_back("The context showed no earlier fault.");
+  } else {
+    verdict.alternatives.emplace_back("earlier-device-fault");
+  }
   verdict.fixes.push_back(
       {"Run `cuwhy repro -o repro.cpp` for this call as a program of its own. If that fails too, "
        "the installation is at fault, not the job."});

@@ -6,7 +6,9 @@
 #include <link.h>
 
 #include <array>
+#include "common/cuda_version.h"
 #include "common/gpu_names.h"
+#include "launch/library_call.h"
 #include "launch/nvml.h"
 #include "launch/own_process.h"
 #include "read/constants.h"
@@ -14,19 +16,11 @@
 namespace cuwhy {
 namespace {
 
-template <class... Arguments>
-int call(void* library, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name));
-  return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
-}
+constexpr LibraryCall<int{CUDA_ERROR_NOT_FOUND}> call;
 
 std::string pathOf(void* library) {
   const link_map* map = nullptr;
   return dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&map)) == 0 ? map->l_name : "";
-}
-
-std::string cudaVersion(int packed) {
-  return fmt::format("{}.{}", packed / 1000, packed % 1000 / 10);
 }
 
 Json surveyDriver() {
@@ -34,7 +28,7 @@ Json surveyDriver() {
   if (driver == nullptr) return {{"problem", "libcuda.so.1 cannot be loaded"}};
   Json answer{{"path", realPath(pathOf(driver))}, {"gpus", Json::array()}};
   int number = 0;
-  if (call(driver, "cuDriverGetVersion", &number) == 0) answer["cuda"] = cudaVersion(number);
+  if (call(driver, "cuDriverGetVersion", &number) == 0) answer["cuda"] = cudaVersionText(number);
   int status = call(driver, "cuInit", 0U);
   if (status == 0) status = call(driver, "cuDeviceGetCount", &number);
   if (status != 0) answer["problem"] = "the driver says " + statusName(format::Api::Driver, status);
@@ -85,7 +79,7 @@ Json describeLibrary(void* library, const std::string& name) {
   std::array<int, 3> parts{};
   std::string version;
   if (name.starts_with("libcudart") && call(library, "cudaRuntimeGetVersion", parts.data()) == 0)
-    version = cudaVersion(parts[0]);
+    version = cudaVersionText(parts[0]);
   if (name.starts_with("libcublas")) {
     const char* function =
         name.starts_with("libcublasLt") ? "cublasLtGetProperty" : "cublasGetProperty";

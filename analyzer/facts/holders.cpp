@@ -1,10 +1,9 @@
 #include "facts/holders.h"
 
 #include <algorithm>
-#include <array>
-#include <set>
 #include <sstream>
 
+#include "facts/categories.h"
 #include "read/ownership.h"
 
 namespace cuwhy {
@@ -62,8 +61,7 @@ class Sorter {
 
   void addTo(Facts& facts) {
     for (const auto& [address, tensor] : held_.tensors) {
-      if (isParameter(tensor))
-        parameterSizes_.insert(sortedSizes(definitions_.shape(tensor.block.shape)));
+      if (isParameter(tensor)) categories_.addParameter(tensor.block);
       hasNames_ = hasNames_ || tensor.kind == format::NameKind::Parameter;
     }
     for (const auto& [address, tensor] : held_.tensors) addTensor(tensor);
@@ -88,38 +86,30 @@ class Sorter {
                        : roles_.of(tensor.block.origin.pythonStack).makesParameters;
   }
 
-  const char* categoryOf(const HeldTensor& tensor) {
-    if (tensor.kind) {
-      constexpr std::array kByKind{"other", "parameter", "gradient", "optimizer", "other"};
-      return kByKind[std::min(static_cast<size_t>(*tensor.kind), kByKind.size() - 1)];
-    }
+  Category categoryOf(const HeldTensor& tensor) {
+    if (tensor.kind == format::NameKind::Parameter) return Category::Parameter;
+    if (tensor.kind == format::NameKind::Gradient) return Category::Gradient;
+    if (tensor.kind == format::NameKind::Optimizer) return Category::Optimizer;
+    if (tensor.kind) return Category::Other;
+
     const format::BlockBegin& block = tensor.block;
-    if (block.shape == 0 && !definitions_.shapes.empty()) return "other";
-    switch (roles_.phaseOf(block.origin)) {
-      case Phase::Optimizer:
-        return "optimizer";
-      case Phase::Backward: {
-        // Only a parameter's gradient outlives its pass; the rest scale with the batch.
-        const bool hasOutlivedPass = block.header.time < held_.backwardStart.value_or(UINT64_MAX);
-        const bool isRecomputed = roles_.of(block.origin.pythonStack).module != nullptr;
-        const bool fitsParameter =
-            !isRecomputed &&
-            parameterSizes_.contains(sortedSizes(definitions_.shape(tensor.block.shape)));
-        return (hasOutlivedPass && block.origin.node != 0) || fitsParameter ? "gradient"
-                                                                            : "activation";
-      }
-      case Phase::Load:
-        if (isParameter(tensor)) return hasNames_ && !tensor.hasEnded ? "other" : "parameter";
-        return "other";
-      default:
-        return "activation";
+    const Category category = categories_.of(block);
+    // Only a parameter's gradient outlives its pass; the rest scale with the batch.
+    const bool hasOutlivedPass =
+        block.origin.node != 0 && block.header.time < held_.backwardStart.value_or(UINT64_MAX);
+    if (category == Category::Activation && hasOutlivedPass &&
+        roles_.phaseOf(block.origin) == Phase::Backward) {
+      return Category::Gradient;
     }
+    // The interpreter would have named a living parameter.
+    if (category == Category::Parameter && hasNames_ && !tensor.hasEnded) return Category::Other;
+    return category;
   }
 
   void addTensor(const HeldTensor& tensor) {
     const format::BlockBegin& block = tensor.block;
     Holder holder{.bytes = block.bytes,
-                  .category = categoryOf(tensor),
+                  .category = nameOf(categoryOf(tensor)),
                   .name = tensor.name,
                   .owner = tensor.owner,
                   .shape = definitions_.shape(block.shape),
@@ -172,7 +162,7 @@ class Sorter {
   CodeRoles& roles_;
   Symbols& symbols_;
   bool hasNames_ = false;
-  std::set<std::vector<int64_t>> parameterSizes_;
+  Categories categories_{definitions_, roles_};
   std::map<format::Origin, Place> places_;
   std::map<Stack, size_t> stackGroups_;
   std::map<

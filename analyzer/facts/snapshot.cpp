@@ -14,9 +14,6 @@ using format::RecordType;
 
 Bytes known(uint64_t bytes) { return bytes != format::kUnknown ? Bytes(bytes) : std::nullopt; }
 
-// Drivers give a block of over 1 MiB whole pages of 2 MiB.
-uint64_t roundingOf(uint64_t bytes) { return bytes > kMiB ? -bytes % (2 * kMiB) : 0; }
-
 }  // namespace
 
 Bytes totalBytesOf(const Definitions& definitions, int device) {
@@ -168,7 +165,7 @@ void Snapshot::take(const MemoryReplay& replay) {
         tensorsAreInDriverPool || (isPyTorchs && block.kind == BlockKind::PoolBlock);
     if (block.kind == BlockKind::Tensor) held_.tensors[block.name] = {block};
     if (!format::occupiesDevice(block.kind)) return;
-    memory_.possibleRounding += roundingOf(block.bytes);
+    memory_.possibleRounding += roundedByDriver(block.bytes) - block.bytes;
     if (isPyTorchs) {
       pooled += block.bytes;
       if (block.kind == BlockKind::Plain) segments_.push_back(block);

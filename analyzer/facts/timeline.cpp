@@ -1,10 +1,10 @@
 #include "facts/timeline.h"
 
 #include <algorithm>
-#include <set>
 
 #include <array>
 #include "common/size.h"
+#include "facts/categories.h"
 #include "facts/step_tracker.h"
 #include "format/live_blocks.h"
 #include "read/process_reader.h"
@@ -15,13 +15,9 @@ namespace {
 using format::BlockKind;
 using Sample = Timeline::Sample;
 
+// The bands of a sample: a tensor's Category, then these.
 enum Part : uint8_t {
-  kParameter,
-  kOptimizer,
-  kGradient,
-  kOther,
-  kActivation,
-  kUnsorted,
+  kUnsorted = static_cast<uint8_t>(Category::Activation) + 1,
   kCached,
   kDirect,
   kNone
@@ -82,45 +78,17 @@ class Stretches {
   uint64_t eventsEach_ = 1;
 };
 
-class Sorter {
- public:
-  explicit Sorter(const Definitions& definitions)
-      : definitions_(definitions), roles_(definitions) {}
-
-  CodeRoles& roles() { return roles_; }
-
-  // For a block of PyTorch's pool, kCached; the tensors in it are taken off later.
-  Part partOf(const format::BlockBegin& block) {
-    if (block.kind != BlockKind::Tensor) {
-      if (!occupiesDevice(block.kind)) return kNone;
-      return isFromPyTorchPool(definitions_, block.origin) ? kCached : kDirect;
-    }
-    if (block.shape == 0) return kOther;
-    switch (roles_.phaseOf(block.origin)) {
-      case Phase::Optimizer:
-        return kOptimizer;
-      case Phase::Backward: {
-        const auto [found, isNew] = fitsParameter_.try_emplace(block.shape);
-        if (isNew)
-          found->second = parameterSizes_.contains(sortedSizes(definitions_.shape(block.shape)));
-        return found->second ? kGradient : kActivation;
-      }
-      case Phase::Load:
-        if (!roles_.of(block.origin.pythonStack).makesParameters) return kOther;
-        if (parameterSizes_.insert(sortedSizes(definitions_.shape(block.shape))).second)
-          fitsParameter_.clear();
-        return kParameter;
-      default:
-        return kActivation;
-    }
+// For a block of PyTorch's pool, kCached; the tensors in it are taken off later.
+Part partOf(const format::BlockBegin& block, const Definitions& definitions,
+            Categories& categories) {
+  if (block.kind != BlockKind::Tensor) {
+    if (!occupiesDevice(block.kind)) return kNone;
+    return isFromPyTorchPool(definitions, block.origin) ? kCached : kDirect;
   }
-
- private:
-  const Definitions& definitions_;
-  CodeRoles roles_;
-  std::set<std::vector<int64_t>> parameterSizes_;
-  std::unordered_map<uint32_t, bool> fitsParameter_;
-};
+  const Category category = categories.of(block);
+  if (category == Category::Parameter) categories.addParameter(block);
+  return static_cast<Part>(category);
+}
 
 void addStep(uint64_t time, std::optional<uint64_t> number, uint64_t& spacing,
              std::vector<Timeline::Step>& steps) {
@@ -140,8 +108,9 @@ void addStep(uint64_t time, std::optional<uint64_t> number, uint64_t& spacing,
 
 Timeline readTimeline(const std::string& stem, int device, size_t mostSamples) {
   ProcessReader process(stem);
-  Sorter sorter(process.definitions());
-  StepTracker steps(sorter.roles());
+  CodeRoles roles(process.definitions());
+  Categories categories(process.definitions(), roles);
+  StepTracker steps(roles);
   format::LiveBlocks<Part> blocks;
   Stretches stretches(mostSamples);
   Timeline timeline;
@@ -168,7 +137,7 @@ Timeline readTimeline(const std::string& stem, int device, size_t mostSamples) {
     });
     if (begun != nullptr) {
       begun->note =
-          std::max<int>(begun->block.device, 0) == device ? sorter.partOf(begun->block) : kNone;
+          std::max<int>(begun->block.device, 0) == device ? partOf(begun->block, process.definitions(), categories) : kNone;
       live[begun->note] += begun->block.bytes;
       hasChanged = hasChanged || begun->note != kNone;
     }

@@ -77,9 +77,6 @@ uint64_t requestOf(const format::BlockBegin& block, const Definitions& definitio
   return dense > kMiB && dense <= block.bytes && block.bytes - dense <= kMiB ? dense : block.bytes;
 }
 
-// Drivers give a block of over 1 MiB whole pages of 2 MiB.
-uint64_t chargeFor(uint64_t bytes) { return roundUp(bytes, bytes > kMiB ? 2 * kMiB : 512); }
-
 void writeScripts(ProcessReader& process, std::map<int, Script>& scripts) {
   format::LiveBlocks<std::optional<Step>> blocks;  // each with what its end does
   const auto end = [&](const auto& entry) {
@@ -114,7 +111,7 @@ void writeScripts(ProcessReader& process, std::map<int, Script>& scripts) {
       needs.peakTensors = std::max(needs.peakTensors, blocks.usage(block.device).tensorBytes);
       continue;
     }
-    const uint64_t charge = chargeFor(block.bytes);
+    const uint64_t charge = roundedByDriver(block.bytes);
     const bool isSegment = isFromPyTorchPool(process.definitions(), block.origin);
     if (!isSegment) script.steps.push_back({charge, 0, Step::Kind::TakeDirect});
     begun->note = {charge, 0, isSegment ? Step::Kind::EmptyCache : Step::Kind::FreeDirect};

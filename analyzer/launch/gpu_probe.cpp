@@ -10,6 +10,7 @@
 
 #include <fmt/core.h>
 #include "common/gpu_names.h"
+#include "launch/library_call.h"
 #include "launch/own_process.h"
 #include "launch/supervisor.h"
 #include "read/constants.h"
@@ -18,12 +19,7 @@ namespace cuwhy {
 namespace {
 
 constexpr std::string_view kProblem = "problem ";
-
-template <class... Arguments>
-CUresult call(void* driver, const char* name, Arguments... arguments) {
-  const auto function = reinterpret_cast<CUresult (*)(Arguments...)>(dlsym(driver, name));
-  return function != nullptr ? function(arguments...) : CUDA_ERROR_NOT_FOUND;
-}
+constexpr LibraryCall<CUDA_ERROR_NOT_FOUND> call;
 
 std::string describeGpus() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);

@@ -9,16 +9,12 @@
 
 #include "common/file.h"
 #include "common/size.h"
+#include "launch/library_call.h"
 
 namespace cuwhy {
 namespace {
 
-template <class... Arguments>
-nvmlReturn_t call(void* library, const std::string& name, Arguments... arguments) {
-  const auto function =
-      reinterpret_cast<nvmlReturn_t (*)(Arguments...)>(dlsym(library, name.c_str()));
-  return function != nullptr ? function(arguments...) : NVML_ERROR_FUNCTION_NOT_FOUND;
-}
+constexpr LibraryCall<NVML_ERROR_FUNCTION_NOT_FOUND> call;
 
 void readMemory(void* library, nvmlDevice_t device, GpuSample& sample) {
   nvmlMemory_v2_t newer{.version = nvmlMemory_v2};
@@ -42,7 +38,7 @@ bool readUsers(void* library, nvmlDevice_t device, const std::string& function, 
     // Twice the room: some drivers write larger records than the header has.
     std::vector<Info> infos(2 * room);
     unsigned count = room;
-    const nvmlReturn_t status = call(library, function, device, &count, infos.data());
+    const nvmlReturn_t status = call(library, function.c_str(), device, &count, infos.data());
     if (status == NVML_ERROR_INSUFFICIENT_SIZE) continue;
     if (status != NVML_SUCCESS) return false;
     infos.resize(std::min(count, room));

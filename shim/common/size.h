@@ -16,6 +16,11 @@ constexpr uint64_t roundUp(uint64_t bytes, uint64_t step) {
   return bytes > UINT64_MAX - step ? bytes : (bytes + step - 1) / step * step;
 }
 
+// What a driver takes for a block: whole pages of 2 MiB if it is over 1 MiB.
+constexpr uint64_t roundedByDriver(uint64_t bytes) {
+  return roundUp(bytes, bytes > kMiB ? 2 * kMiB : 512);
+}
+
 // a - b, or 0 if b is the greater.
 constexpr uint64_t excess(uint64_t a, uint64_t b) { return a > b ? a - b : 0; }
 

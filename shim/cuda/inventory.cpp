@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <set>
 
+#include "common/cuda_version.h"
 #include "common/file.h"
 #include "common/gpu_names.h"
 #include "cuda/driver.h"
@@ -20,12 +21,6 @@ struct Inventory {
   std::mutex mutex;
   std::set<std::string> libraries;
 };
-
-// 12090 is "12.9".
-std::string cudaVersionText(int version) {
-  return version <= 0 ? ""
-                      : std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
-}
 
 template <class Getter>
 std::string cublasVersionText(Getter get) {

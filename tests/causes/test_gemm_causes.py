@@ -1,6 +1,6 @@
 import pytest
 from cures import assert_passes, diagnose, environment_in
-from support import sources_in, text_of, torch_python, verdict_of
+from support import BARE_DRIVER, sources_in, text_of, torch_python, verdict_of
 
 START = "cuda = start(); gemm = Gemm(13, cuda)\n"
 FINISH = "\ncuda.call('cuCtxSynchronize')"
@@ -127,3 +127,18 @@ def test_a_legal_gemm_gets_its_whole_story(cuwhy):
     assert (before["count"], before["args"]["n"], report["failure"]["args"]["n"]) == (2, 16, 24)
     for words in ("arguments are legal", "Each operand is alive", "libraries agree", "cuwhy repro"):
         assert words in text_of(report)
+    assert "no earlier fault" in text_of(report)
+
+
+def test_what_could_not_be_read_is_not_ruled_out(cuwhy):
+    job = """
+        operands = packed("f", 1), 8, 0, 4, 8, 0, 4, packed("f", 0), 8, 0, 4
+        Library("libcublas.so.13").call("cublasGemmEx", 8, 0, 0, 4, 4, 4, *operands, 68, -1)
+    """
+    cuwhy.run(*cuwhy.script(job), env=BARE_DRIVER)
+    report = cuwhy.explain()
+    assert verdict_of(report) == ("unknown", "possible")
+    assert "version is unknown" in text_of(report)
+    assert "agree" not in text_of(report)
+    assert "no earlier fault" not in text_of(report)
+    assert {"library-mismatch", "earlier-device-fault"} <= set(report["verdict"]["alternatives"])

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/cuda_version.h"
 #include "common/secrets.h"
 #include "common/size.h"
 #include "facts/exceptions.h"
@@ -168,9 +169,7 @@ void addMessage(Message message, Facts& facts) {
   facts.torchVersion = message.version;
   if (const auto found = Passage(exception.message).after("found version").leadingNumber();
       found && *found < 1e6) {
-    const auto version = static_cast<int>(*found);
-    facts.libraries.push_back(
-        {"driver", fmt::format("{}.{}", version / 1000, version % 1000 / 10)});
+    facts.libraries.push_back({"driver", cudaVersionText(static_cast<int>(*found))});
   }
   if (!message.call) return;
   const bool isPinning = std::ranges::any_of(

@@ -34,7 +34,6 @@ std::string programName(std::string command) {
 
 SmiTable readSmiTable(const Passage& text) {
   static const std::regex kName(R"( ?\d{1,2} (\D.*?) (?:On|Off|WDDM|TCC) ?)");
-  static const std::regex kUsage(R"( ?(\d{1,7})MiB ?/ ?(\d{1,7})MiB ?)");
   static const std::regex kProcess(
       R"( ?(\d{1,2}) (?:\S+ \S+ )?(\d{1,9}) ?(C\+G|M\+C|C|G) ?(.*?) ?(?:(\d{1,7}) ?MiB|N/A) ?)");
   const auto headers = text.placesOf("Driver Version:");
