@@ -1,4 +1,7 @@
-find_package(CLI11 REQUIRED)
+find_package(CLI11 QUIET)
+if(NOT CLI11_FOUND)
+  message(FATAL_ERROR "Libraries that cuwhy needs are missing. `scripts/setup system` installs them.")
+endif()
 find_package(nlohmann_json REQUIRED)
 find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)

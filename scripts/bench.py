@@ -17,6 +17,8 @@ CUWHY = str(ROOT / "build/bin/cuwhy")
 STEPS = str(ROOT / "tests/jobs/timed_steps.py")
 ALLOCATIONS = str(ROOT / "build/tests/jobs/timed_allocations")
 BARE = ["env", "-u", "LD_PRELOAD"]
+SIMULATED = (CUWHY, "run", "-q", "--simulate=8G", "--allow-writes")
+QUICK = ("env", f"LD_LIBRARY_PATH={ROOT}/build/tests/jobs/quick", CUWHY, "run", "-q")
 MIB = 1 << 20
 STARTS = """while read -r count; do
   start=$EPOCHREALTIME; for ((i = 0; i < count; i++)); do /bin/true; done
@@ -29,13 +31,10 @@ order = random.Random(0)
 
 
 @contextmanager
-def worker(command: list[str], out: str, options: tuple[str, ...] = ()) -> Iterator[Worker]:
-    """A job on the simulator that answers each count with a line of figures."""
-    launcher = [CUWHY, "run", "-q", "--out", out, "--simulate", "8G", "--allow-writes", *options]
+def worker(command: list[str], out: str) -> Iterator[Worker]:
+    """A job that answers each count with a line of figures. Its dump goes into `out`."""
     pipe = subprocess.PIPE
-    with subprocess.Popen(
-        [*launcher, *command], stdin=pipe, stdout=pipe, stderr=pipe, text=True, cwd=out
-    ) as job:
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True, cwd=out) as job:
 
         def ask(count: int) -> list[float]:
             assert job.stdin
@@ -48,15 +47,13 @@ def worker(command: list[str], out: str, options: tuple[str, ...] = ()) -> Itera
         job.communicate()
 
 
-def interleave(sides: dict[str, list[str]], count: int, options: tuple[str, ...] = ()) -> Samples:
+def interleave(sides: dict[str, list[str]], count: int) -> Samples:
     """Where a process's memory lies changes its speed, so each side is started several times."""
     samples: Samples = {name: [] for name in sides}
     for _ in range(5):
         with ExitStack() as stack:
             out = stack.enter_context(tempfile.TemporaryDirectory())
-            workers = {
-                name: stack.enter_context(worker(sides[name], out, options)) for name in sides
-            }
+            workers = {name: stack.enter_context(worker(sides[name], out)) for name in sides}
             for ask in workers.values():
                 ask(3 * count)
             for _ in range(20):
@@ -79,7 +76,7 @@ def ratios(above: list[float], below: list[float]) -> list[float]:
 
 
 def record_steps(python: str, out: str, steps: int) -> None:
-    with worker([python, STEPS], out, ("--max-log=unlimited",)) as ask:
+    with worker([*SIMULATED, "--out=.", "--max-log=unlimited", python, STEPS], out) as ask:
         ask(steps)
 
 
@@ -94,7 +91,8 @@ def events_in_a_step(python: str) -> int:
 
 def training(python: str) -> None:
     job = [python, STEPS]
-    samples = interleave({"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}, 20)
+    sides = {"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}
+    samples = interleave({name: [*SIMULATED, *sides[name]] for name in sides}, 20)
     row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
     row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
@@ -106,33 +104,35 @@ def training(python: str) -> None:
 
 
 def allocation(_: str) -> None:
-    host = [ALLOCATIONS, "malloc", "1", "0"]
-    sides = {
-        "malloc": BARE + host,
-        "heaptrack": [*BARE, "env", "-u", "LD_AUDIT", "heaptrack", *host],
-    }
-    # The other tool's script has no use for the simulator, but the job is linked against it.
-    sides["heaptrack"].insert(-5, f"LD_LIBRARY_PATH={ROOT}/build/lib/cuwhy-simulator")
     kinds = {
-        "under a cap": ["1", "0"],
-        "100,000 blocks alive": ["1", "100000"],
-        "8 threads": ["8", "0"],
+        "under a cap": (QUICK, "1", "0"),
+        "100,000 blocks alive": (QUICK, "1", "100000"),
+        "8 threads": (QUICK, "8", "0"),
+        "on the simulator": (SIMULATED, "1", "0"),
     }
-    for name, arguments in kinds.items():
-        sides[name] = [ALLOCATIONS, "cuda", *arguments]
-        sides[f"bare, {name}"] = BARE + sides[name]
-    samples = interleave(sides, 8000, ("--cap=7G",))
-    peer = added(samples, "heaptrack", "malloc")
-    row("malloc and free, added by heaptrack", [1e9 * each for each in peer], "{:.0f} ns")
-    for name in kinds:
+    sides = {}
+    for name, (launcher, *arguments) in kinds.items():
+        job = [ALLOCATIONS, "cuda", *arguments]
+        sides[name] = [*launcher, "--cap=7G", *job]
+        sides[f"bare, {name}"] = [*launcher, "--cap=7G", *BARE, *job]
+    for threads in ("1", "8"):
+        job = [ALLOCATIONS, "malloc", threads, "0"]
+        sides[f"malloc {threads}"] = [*QUICK, *BARE, *job]
+        sides[f"heaptrack {threads}"] = [*QUICK, *BARE, "heaptrack", *job]
+    samples = interleave(sides, 40_000)
+    peers = {each: added(samples, f"heaptrack {each}", f"malloc {each}") for each in ("1", "8")}
+    row("malloc and free, added by heaptrack", [1e9 * each for each in peers["1"]], "{:.0f} ns")
+    row("with 8 threads", [1e9 * each for each in peers["8"]], "{:.0f} ns")
+    for name, (launcher, threads, _alive) in kinds.items():
         ours = added(samples, name, f"bare, {name}")
         row(f"Allocate and free, {name}: added", [1e9 * each for each in ours], "{:.0f} ns")
-        row("over heaptrack's", ratios(ours, peer), "{:.2f}", "1")
+        target = "1" if launcher == QUICK else ""
+        row("over heaptrack's", ratios(ours, peers[threads]), "{:.2f}", target)
 
 
 def start(_: str) -> None:
     job = ["env", "-u", "LD_AUDIT", "bash", "-c", STARTS]
-    samples = interleave({"bare": BARE + job, "cuwhy": job}, 20)
+    samples = interleave({"bare": [*SIMULATED, *BARE, *job], "cuwhy": [*SIMULATED, *job]}, 20)
     milliseconds = [1e3 * each for each in added(samples, "cuwhy")]
     row("Added to the start of a process", milliseconds, "{:.2f} ms", "1 ms")
 
@@ -142,8 +142,8 @@ def memory(_: str) -> None:
         job = [ALLOCATIONS, "cuda", "1", str(alive)]
         with (
             tempfile.TemporaryDirectory() as out,
-            worker(BARE + job, out) as bare,
-            worker(job, out, ("--cap=7G",)) as ask,
+            worker([*QUICK, *BARE, *job], out) as bare,
+            worker([*QUICK, "--cap=7G", *job], out) as ask,
         ):
             base = bare(1000)[1]
             early, late = ((ask(count)[1] - base) / MIB for count in (100_000, 2_000_000))

@@ -1,4 +1,4 @@
-file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp format/*.cpp)
 add_library(cuwhy_common STATIC ${common_sources})
 target_include_directories(cuwhy_common PUBLIC .)
 
@@ -6,12 +6,17 @@ file(GLOB shim_sources CONFIGURE_DEPENDS cap/*.cpp cuda/*.cpp intercept/*.cpp in
      python/*.cpp pytorch/*.cpp)
 set_source_files_properties(python/agent.cpp PROPERTIES
   COMPILE_DEFINITIONS CUWHY_AGENT_SOURCE="${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py"
+  COMPILE_OPTIONS -fno-lto
   OBJECT_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py")
 add_library(cuwhy_shim SHARED ${shim_sources})
 set_target_properties(cuwhy_shim PROPERTIES OUTPUT_NAME cuwhy
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
 target_link_libraries(cuwhy_shim PRIVATE cuwhy_common cuda13_headers Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(cuwhy_shim PRIVATE -ffunction-sections -fdata-sections -U_FORTIFY_SOURCE)
+target_compile_options(cuwhy_shim PRIVATE -ffunction-sections -fdata-sections -fno-plt -fno-tree-vectorize -U_FORTIFY_SOURCE)
+# Between two hooks the job pushes our code out of the cache, so each line of it counts.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files LANGUAGES CXX)
+set_target_properties(cuwhy_shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})
 # The job's exceptions unwind through the hooks, so the unwinder must be the job's: libgcc_s.
 # Binding at load keeps the loader out of hooks that run after vfork.
 target_link_options(cuwhy_shim PRIVATE

@@ -1,9 +1,9 @@
 // The framework refused by a limit of its own, while the GPU and the cap had room.
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
 
-#include <array>
 #include "causes/advice.h"
 #include "causes/causes.h"
 #include "causes/phrases.h"

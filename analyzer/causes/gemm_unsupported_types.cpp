@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-
 #include <array>
+
 #include "causes/causes.h"
 #include "causes/gemm_rules.h"
 #include "causes/phrases.h"

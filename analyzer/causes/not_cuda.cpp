@@ -19,11 +19,12 @@ std::optional<Verdict> findNotCuda(const Facts& facts) {
       std::ranges::any_of(facts.processes, diedInCuda)) {
     return std::nullopt;
   }
-  Verdict verdict{
-      "not-cuda", Confidence::Likely,
-      fmt::format("the job {}, and {}", describeEnding(facts.ending),
-                  facts.coverage.driver ? "nothing points at the GPU" : "made no CUDA call"),
-      describeSurvived(facts)};
+  Verdict verdict{"not-cuda", Confidence::Likely,
+                  fmt::format("the job {}, and {}", describeEnding(facts.ending),
+                              facts.coverage.driver ? "nothing points at the GPU"
+                              : facts.gaps.empty()  ? "made no CUDA call"
+                                                    : "no CUDA call is on record"),
+                  describeSurvived(facts)};
   if (exception != nullptr) verdict.summary = "the job raised " + exception->headline();
   const auto doubt = [&](const std::string& alternative) {
     verdict.confidence = Confidence::Possible;

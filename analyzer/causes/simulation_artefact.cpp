@@ -2,6 +2,7 @@
 // values that were never computed.
 #include <algorithm>
 #include <array>
+
 #include "causes/causes.h"
 #include "causes/phrases.h"
 #include "facts/exceptions.h"

@@ -1,5 +1,6 @@
 // Something on the GPU failed and no cause fits. This says what is known, and what was ruled out.
 #include <fmt/core.h>
+
 #include <algorithm>
 #include <set>
 

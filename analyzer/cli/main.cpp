@@ -41,7 +41,7 @@ void addRun(CLI::App& app, RunOptions& options) {
   run.add_option("--run-id", options.runId, "Launchers with the same id share one run")
       ->type_name("ID")
       ->envname(kRunIdVariable);
-  run.add_option("--max-log", options.maxLog, "The bound on each process's files (default: 256M)")
+  run.add_option("--max-log", options.maxLog, "The bound on each process's files (default: 64M)")
       ->type_name("SIZE|unlimited")
       ->envname(kMaxLogVariable);
   run.add_flag("-q,--quiet", options.isQuiet, "Print no report");

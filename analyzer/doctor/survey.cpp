@@ -6,6 +6,7 @@
 #include <link.h>
 
 #include <array>
+
 #include "common/cuda_version.h"
 #include "common/gpu_names.h"
 #include "launch/library_call.h"
@@ -16,7 +17,7 @@
 namespace cuwhy {
 namespace {
 
-constexpr LibraryCall<int{CUDA_ERROR_NOT_FOUND}> call;
+const LibraryCall<int{CUDA_ERROR_NOT_FOUND}> call;
 
 std::string pathOf(void* library) {
   const link_map* map = nullptr;

@@ -239,6 +239,8 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   for (const Note& note : dump.notes) {
     if (note.kind == sim::kMissingNote) {
       facts.missingCalls.push_back(note.subject);
+    } else if (note.kind == kRescuedNote) {
+      facts.gaps.insert(facts.gaps.begin(), note.subject);
     } else if (note.kind != kStoppedByFitNote) {
       facts.unseen.push_back(note);
     }

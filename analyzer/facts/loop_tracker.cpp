@@ -2,8 +2,8 @@
 #include "facts/loop_tracker.h"
 
 #include <algorithm>
-
 #include <array>
+
 #include "read/recorded_call.h"
 
 namespace cuwhy {

@@ -1,8 +1,8 @@
 #include "facts/timeline.h"
 
 #include <algorithm>
-
 #include <array>
+
 #include "common/size.h"
 #include "facts/categories.h"
 #include "facts/step_tracker.h"
@@ -136,8 +136,9 @@ Timeline readTimeline(const std::string& stem, int device, size_t mostSamples) {
       hasChanged = hasChanged || ended.note != kNone;
     });
     if (begun != nullptr) {
-      begun->note =
-          std::max<int>(begun->block.device, 0) == device ? partOf(begun->block, process.definitions(), categories) : kNone;
+      begun->note = std::max<int>(begun->block.device, 0) == device
+                        ? partOf(begun->block, process.definitions(), categories)
+                        : kNone;
       live[begun->note] += begun->block.bytes;
       hasChanged = hasChanged || begun->note != kNone;
     }

@@ -2,13 +2,13 @@
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <array>
 #include <cstdio>
 #include <sstream>
 
-#include <fmt/core.h>
 #include "common/gpu_names.h"
 #include "launch/library_call.h"
 #include "launch/own_process.h"
@@ -19,7 +19,7 @@ namespace cuwhy {
 namespace {
 
 constexpr std::string_view kProblem = "problem ";
-constexpr LibraryCall<CUDA_ERROR_NOT_FOUND> call;
+const LibraryCall<CUDA_ERROR_NOT_FOUND> call;
 
 std::string describeGpus() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);

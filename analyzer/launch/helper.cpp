@@ -11,8 +11,10 @@
 #include "causes/causes.h"
 #include "common/process_status.h"
 #include "common/settings.h"
+#include "common/visibility.h"
 #include "facts/gather.h"
 #include "launch/host_memory.h"
+#include "launch/run_keeper.h"
 #include "read/process_reader.h"
 #include "report/diagnostics.h"
 #include "report/terminal.h"
@@ -22,43 +24,8 @@ namespace {
 
 constexpr int kCopyMilliseconds = 3000;
 
-class RingCopier {
- public:
-  RingCopier(std::string folder, int launcherPid)
-      : folder_(std::move(folder)), launcherPid_(launcherPid) {}
-
-  void copy() {
-    for (const std::string& pointer : listFolder(folder_)) {
-      if (!pointer.ends_with(format::kSpooledSuffix)) continue;
-      const std::string stem = pointer.substr(0, pointer.rfind('.'));
-      const std::string home = stem + std::string(format::kRingSuffix);
-      const std::string spooled = ringPathOf(stem);
-      if (spooled == home) continue;
-
-      const bool hasEnded = !isRingInUse(spooled);
-      const std::string contents = readFile(spooled);
-      if (format::load<format::FileHeader>(contents).launcherPid !=
-          static_cast<uint32_t>(launcherPid_)) {
-        continue;
-      }
-      const size_t hash = std::hash<std::string>{}(contents);
-      if (hash != copiedHashes_[stem] && !replaceFile(home, contents)) continue;
-      copiedHashes_[stem] = hash;
-      if (hasEnded) {
-        unlink(pointer.c_str());
-        unlink(spooled.c_str());
-      }
-    }
-  }
-
- private:
-  std::string folder_;
-  int launcherPid_;
-  std::map<std::string, size_t> copiedHashes_;
-};
-
 // Empty if the launcher died.
-std::optional<JobEnd> copyUntilEnd(const Descriptor& fromLauncher, RingCopier& copier) {
+std::optional<JobEnd> copyUntilEnd(const Descriptor& fromLauncher, RunKeeper& keeper) {
   // A scheduler sends SIGTERM to every process, and wipes local storage soon after.
   sigset_t termination;
   sigemptyset(&termination);
@@ -73,7 +40,7 @@ std::optional<JobEnd> copyUntilEnd(const Descriptor& fromLauncher, RingCopier& c
     }
     const timespec noWait{};
     sigtimedwait(&termination, nullptr, &noWait);
-    copier.copy();
+    keeper.tend();
   }
 }
 
@@ -152,17 +119,31 @@ void report(const RunFiles& files, const LauncherRecord& record, bool isQuiet) {
 void help(const Descriptor& fromLauncher, const RunFiles& files, LauncherRecord record,
           bool isQuiet, const std::function<void()>& cleanUp) {
   const uint64_t oomKillsBefore = hostOomKills();
-  RingCopier copier(files.folder, record.pid);
-  const auto end = copyUntilEnd(fromLauncher, copier);
+  RunKeeper keeper(files, record);
+  const auto end = copyUntilEnd(fromLauncher, keeper);
   if (!end) awaitDeath(record.jobPid);
-  copier.copy();
+  keeper.tend();
   recordEnd(end, hostOomKills() - oomKillsBefore, record);
-  const bool isWritten = writeLauncherRecord(files.launcherPath(), record);
+  // The notes are gone too if only the folder's contents were deleted.
+  const bool isWritten = access(files.notesPath().c_str(), F_OK) == 0 &&
+                         writeLauncherRecord(files.launcherPath(), record);
   const int cause = errno;
   cleanUp();
-  errno = cause;
-  if (!isWritten) throwErrno("cannot write to " + files.folder);
-  report(files, record, isQuiet);
+  if (isWritten) {
+    report(files, record, isQuiet);
+    return;
+  }
+  if (record.exitCode == 0) {
+    complain(keeper.describeLoss(cause));
+  } else {
+    const RunFiles saved = keeper.rescue();
+    appendNote(saved.notesPath().c_str(), kRescuedNote, keeper.describeLoss(cause).c_str());
+    if (!writeLauncherRecord(saved.launcherPath(), record)) {
+      throwErrno(keeper.describeLoss(cause) + " Nor can " + saved.folder);
+    }
+    report(saved, record, isQuiet);
+  }
+  keeper.removeSpooledRings();
 }
 
 }  // namespace

@@ -14,7 +14,7 @@
 namespace cuwhy {
 namespace {
 
-constexpr LibraryCall<NVML_ERROR_FUNCTION_NOT_FOUND> call;
+const LibraryCall<NVML_ERROR_FUNCTION_NOT_FOUND> call;
 
 void readMemory(void* library, nvmlDevice_t device, GpuSample& sample) {
   nvmlMemory_v2_t newer{.version = nvmlMemory_v2};

@@ -1,15 +1,15 @@
 #include "launch/own_process.h"
 
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <sys/syscall.h>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 
-#include <poll.h>
-#include <array>
 #include "common/settings.h"
 #include "launch/supervisor.h"
 

@@ -1,11 +1,11 @@
 // `cuwhy run`
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 
-#include <functional>
 #include "launch/cap_plan.h"
 #include "launch/simulation.h"
 

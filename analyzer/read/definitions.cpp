@@ -1,6 +1,7 @@
 #include "read/definitions.h"
 
 #include <algorithm>
+
 #include "format/dtypes.h"
 #include "read/debug_info.h"
 

@@ -3,15 +3,17 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <climits>
 #include <utility>
 
-#include <climits>
 #include "common/file.h"
+#include "format/packing.h"
 #include "read/progress.h"
 
 namespace cuwhy {
 namespace {
 
+using format::ChunkForm;
 using format::ChunkHeader;
 using format::RecordType;
 
@@ -147,7 +149,12 @@ bool ProcessReader::nextStretch() {
   if (ring_.empty()) return false;
   if (RingChunk& first = ring_.front(); first.records.empty())
     first.records = readFromRing(first.offset, first.bytes);
-  if (ring_.front().sequence != lastWholeChunk_ + 1 && !isAfterSummary) {
+  const bool isMissingChunks = ring_.front().sequence != lastWholeChunk_ + 1;
+  if ((isMissingChunks || hasSkippedEvents_) && !isAfterSummary) {
+    if (isMissingChunks && !wasBounded() && !isRunning_) {
+      reportDamage(format::kHistorySuffix, "is cut short");
+    }
+    hasSkippedEvents_ = false;
     queueSummary();
     return true;
   }
@@ -163,16 +170,25 @@ bool ProcessReader::nextHistoryChunk() {
   const auto chunk =
       format::load<ChunkHeader>(readAt(history, historyOffset_, sizeof(ChunkHeader)));
   if (chunk.usedBytes == 0) return false;
-  if (chunk.usedBytes > kLargestChunk ||
-      (chunk.definitionsOnly == 0 && chunk.sequence != lastHistoryChunk_ + 1)) {
+  const bool hasEvents = chunk.form != ChunkForm::Definitions;
+  if (chunk.usedBytes > kLargestChunk || chunk.form > ChunkForm::Packed ||
+      (hasEvents && chunk.sequence != lastHistoryChunk_ + 1)) {
     reportDamage(format::kHistorySuffix, "is damaged, and was read only up to there");
     return false;
   }
-  stretch_ = readAt(history, historyOffset_ + sizeof chunk, chunk.usedBytes);
+  std::string stored = readAt(history, historyOffset_ + sizeof chunk, chunk.usedBytes);
   // The process died while it wrote this, so the ring still has it.
-  if (stretch_.size() < chunk.usedBytes) return false;
+  if (stored.size() < chunk.usedBytes) return false;
+  if (chunk.form != ChunkForm::Packed) {
+    stretch_ = std::move(stored);
+  } else if (!format::unpack(stored, stretch_)) {
+    // Each event is a copy of an earlier one, so one wrong byte would make many wrong.
+    stretch_ = format::definitionsIn(stretch_);
+    reportDamage(format::kHistorySuffix, "has damaged records, which were skipped");
+    hasSkippedEvents_ = true;
+  }
   historyOffset_ += sizeof chunk + chunk.usedBytes;
-  if (chunk.definitionsOnly == 0) lastHistoryChunk_ = chunk.sequence;
+  if (hasEvents) lastHistoryChunk_ = chunk.sequence;
   lastWholeChunk_ = std::max(lastWholeChunk_, lastHistoryChunk_);
   Progress::advanceCurrent(chunk.usedBytes);
   return true;
@@ -199,10 +215,12 @@ void ProcessReader::queueSummary() {
   stretch_.clear();
   for (const auto& record : kept) stretch_ += record.bytes;
   source_ = Event::Source::Gap;
+}
 
-  const bool wasBounded =
-      header_.lossTime != 0 || historyOffset_ + 2 * header_.chunkBytes > header_.maxBytes / 2;
-  if (!wasBounded && !isRunning_) reportDamage(format::kHistorySuffix, "is cut short");
+bool ProcessReader::wasBounded() const {
+  const uint64_t share =
+      header_.file.version == 1 ? header_.maxBytes / 2 : format::Shares(header_.maxBytes).start;
+  return header_.lossTime != 0 || historyOffset_ + 2 * header_.chunkBytes > share;
 }
 
 void ProcessReader::reportDamage(std::string_view suffix, const std::string& what) {

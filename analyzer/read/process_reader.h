@@ -57,6 +57,7 @@ class ProcessReader {
   bool nextStretch();
   bool nextHistoryChunk();
   void queueSummary();
+  bool wasBounded() const;
   void reportDamage(std::string_view suffix, const std::string& what);
 
   std::string stem_;
@@ -71,6 +72,7 @@ class ProcessReader {
   uint64_t summaryOffset_ = 0;
   uint64_t historyOffset_ = sizeof(format::FileHeader);
   bool isHistoryRead_ = false;
+  bool hasSkippedEvents_ = false;  // then only the summary knows the live blocks
   uint64_t lastWholeChunk_ = 0;
   uint64_t lastHistoryChunk_ = 0;
   uint64_t newestTime_ = 0;

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 #include <fnmatch.h>
+#include <poll.h>
 
 #include <algorithm>
 #include <deque>
 
-#include <poll.h>
 #include "facts/endings.h"
 #include "read/run_reader.h"
 #include "read/symbols.h"

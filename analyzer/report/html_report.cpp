@@ -1,6 +1,7 @@
 #include "report/html_report.h"
 
 #include <cmath>
+
 #include "causes/phrases.h"
 #include "common/size.h"
 #include "read/ownership.h"

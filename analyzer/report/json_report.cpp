@@ -1,9 +1,9 @@
 #include "report/json_report.h"
 
+#include <array>
 #include <bit>
 #include <cmath>
 
-#include <array>
 #include "causes/phrases.h"
 #include "facts/exceptions.h"
 

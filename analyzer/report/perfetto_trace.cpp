@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <set>
+
 #include "causes/phrases.h"
 #include "common/size.h"
 #include "read/process_reader.h"

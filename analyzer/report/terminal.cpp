@@ -8,8 +8,8 @@
 #include <cmath>
 #include <cstring>
 #include <sstream>
-
 #include <utility>
+
 #include "causes/phrases.h"
 #include "common/file.h"
 #include "common/settings.h"

@@ -28,11 +28,9 @@ void Reservation::cancel() {
   if (bytes_ != 0) ledger_->release(std::exchange(bytes_, 0));
 }
 
-Budget* Budget::current() {
-  const Startup& variables = startup();
-  return variables.cap[0] != '\0' || variables.capGroup[0] != '\0' ? &processState<Budget>()
-                                                                   : nullptr;
-}
+bool Budget::isWanted() { return startup().hasCap; }
+
+Budget* Budget::current() { return isWanted() ? &processState<Budget>() : nullptr; }
 
 // A launcher has checked all this. Without one there is nobody to refuse the job, so it is told.
 Budget::Budget() : group_(startup().capGroup.data()), name_(startup().capBudget.data()) {
@@ -91,27 +89,28 @@ bool Budget::isFirstCrossing(int device) {
          ledger->sumOfTheLiving() > ledger->cap() && !known.wasCrossed.exchange(true);
 }
 
-void Budget::begin(format::BlockBegin block, Reservation& reservation) {
+void Budget::begin(const format::BlockBegin& block, Reservation& reservation) {
   Ledger* ledger = ledgerOf(block.device);
   if (ledger == nullptr) return;
-  const std::scoped_lock lock(mutex_);
-  block.header.time = ++ticks_;
+  const std::scoped_lock lock(lock_);
   // A pool that has changed its size replaces itself, and only the difference may show.
   uint64_t added = block.bytes;
-  blocks_.apply({block.header, format::bytesOf(block)}, [&](const Blocks::Entry& replaced) {
+  Blocks::Entry& begun = blocks_.begin(block, [&](const Blocks::Entry& replaced) {
     Ledger* other = ledgerOf(replaced.block.device);
     const bool isResized = other == ledger && block.space == format::Space::Pool;
     const uint64_t kept = isResized ? std::min(added, replaced.block.bytes) : 0;
     added -= kept;
     other->release(replaced.block.bytes - kept);
   });
+  begun.block.header.time = tick() + 1;
+  ticks_.store(begun.block.header.time, std::memory_order_release);
   reservation.charge(*ledger, added);
 }
 
 template <class Record>
 void Budget::applyEnd(const Record& end) {
-  const std::scoped_lock lock(mutex_);
-  blocks_.apply({end.header, format::bytesOf(end)}, [&](const Blocks::Entry& ended) {
+  const std::scoped_lock lock(lock_);
+  blocks_.end(end, [&](const Blocks::Entry& ended) {
     ledgerOf(ended.block.device)->release(ended.block.bytes);
   });
 }
@@ -120,7 +119,7 @@ void Budget::end(const format::BlockEnd& end) { applyEnd(end); }
 void Budget::end(const format::ContextEnd& end) { applyEnd(end); }
 
 uint64_t Budget::chargedBytes(int device) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(lock_);
   return blocks_.usage(device).deviceBytes + blocks_.usage(device).contextBytes;
 }
 

@@ -12,6 +12,7 @@
 #include "cap/ledger.h"
 #include "common/cap_setting.h"
 #include "format/live_blocks.h"
+#include "record/spin_lock.h"
 
 namespace cuwhy {
 
@@ -41,6 +42,7 @@ class Reservation {
 
 class Budget {
  public:
+  static bool isWanted();
   // Null if no cap is set.
   static Budget* current();
   Budget();
@@ -60,7 +62,7 @@ class Budget {
 
   // An end applies only to the blocks that began by this tick, as it does in the log.
   uint64_t tick() const { return ticks_.load(std::memory_order_acquire); }
-  void begin(format::BlockBegin block, Reservation& reservation);
+  void begin(const format::BlockBegin& block, Reservation& reservation);
   void end(const format::BlockEnd& end);
   void end(const format::ContextEnd& end);
   uint64_t chargedBytes(int device);
@@ -85,7 +87,7 @@ class Budget {
   std::map<std::string, Ledger*> ledgers_;
   std::array<Device, format::kMaxDevices> devices_;
 
-  std::mutex mutex_;
+  SpinLock lock_;
   std::atomic<uint64_t> ticks_ = 0;
   Blocks blocks_;
 };

@@ -112,7 +112,10 @@ void Ledger::map(const std::string& budget, const std::string& gpu,
 }
 
 bool Ledger::reserve(uint64_t bytes) {
-  if (bytes == 0 || tryToReserve(bytes)) return true;
+  return bytes == 0 || tryToReserve(bytes) || reserveAfterReaping(bytes);
+}
+
+[[gnu::cold, gnu::noinline]] bool Ledger::reserveAfterReaping(uint64_t bytes) {
   reap();
   // Two requests for the last room can each push the other over, and both step back.
   for (int attempt = 0; attempt < 3; ++attempt) {

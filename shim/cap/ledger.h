@@ -52,6 +52,7 @@ class Ledger {
 
   void map(const std::string& budget, const std::string& gpu, std::optional<uint64_t> wantedCap);
   bool tryToReserve(uint64_t bytes);
+  bool reserveAfterReaping(uint64_t bytes);
   uint32_t slotsInUse() const;
   void reap();
 

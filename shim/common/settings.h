@@ -39,7 +39,7 @@ inline constexpr std::array kLocalRankVariables{"LOCAL_RANK", "OMPI_COMM_WORLD_L
 
 constexpr const char* kShimFileName = "libcuwhy.so";
 constexpr const char* kDefaultOut = "cuwhy-runs";
-constexpr uint64_t kDefaultMaxLog = 256 * kMiB;
+constexpr uint64_t kDefaultMaxLog = 64 * kMiB;
 constexpr uint64_t kSmallestMaxLog = kMiB;
 constexpr uint64_t kUnlimited = uint64_t{1} << 62;
 

@@ -11,6 +11,7 @@ constexpr const char* kSetuidNote = "setuid";
 constexpr const char* kForeignNote = "foreign";
 constexpr const char* kEnvironmentNote = "environment";
 constexpr const char* kUnrecordedNote = "unrecorded";
+constexpr const char* kRescuedNote = "rescued";
 constexpr const char* kStoppedByFitNote = "stopped-by-fit";
 
 // Appends "kind<TAB>subject" to the notes file.

@@ -83,7 +83,8 @@ void onArray(HookedCall& call, Handle* handle, std::optional<CUDA_ARRAY3D_DESCRI
 
 }  // namespace
 
-bool admitAlloc(HookedCall& call, CUdeviceptr* /*dptr*/, size_t bytesize) {
+[[gnu::hot, gnu::flatten]] bool admitAlloc(HookedCall& call, CUdeviceptr* /*dptr*/,
+                                           size_t bytesize) {
   return call.reserve(bytesize);
 }
 
@@ -110,7 +111,7 @@ bool admitMipmappedArray(HookedCall& call, CUmipmappedArray* /*handle*/,
   return !read || call.reserve(arrayBytes(*read, levels));
 }
 
-void onAlloc(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
+[[gnu::hot, gnu::flatten]] void onAlloc(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
   if (call.succeeded() && bytesize != 0) begin(call, *dptr, bytesize, BlockKind::Plain);
 }
 
@@ -124,7 +125,7 @@ void onAllocManaged(HookedCall& call, CUdeviceptr* dptr, size_t bytesize) {
   if (call.succeeded() && bytesize != 0) begin(call, *dptr, bytesize, BlockKind::Managed);
 }
 
-void onFree(HookedCall& call, CUdeviceptr dptr) {
+[[gnu::hot, gnu::flatten]] void onFree(HookedCall& call, CUdeviceptr dptr) {
   if (!call.succeeded() || dptr == 0) return;
   call.endBlock(Space::Address, dptr);
   measurePools(call);

@@ -1,10 +1,10 @@
 #include "cuda/contexts.h"
 
+#include <chrono>
+#include <condition_variable>
 #include <map>
 #include <set>
 
-#include <chrono>
-#include <condition_variable>
 #include "cuda/context_size.h"
 #include "cuda/driver.h"
 
@@ -58,23 +58,27 @@ void endPrimary(HookedCall& call, CUdevice device) {
   setPrimary(device, Primary::Absent);
 }
 
+[[gnu::noinline]] void learnContext(const void* anchor, CUcontext handle, uint32_t changes) {
+  CUdevice device = 0;
+  const bool isKnown = DRIVER_CALL(anchor, cuCtxGetDevice, , 2000)(&device) == CUDA_SUCCESS;
+  auto& contexts = processState<Contexts>();
+  const std::scoped_lock lock(contexts.mutex);
+  cuwhyThread.lastContext = {isKnown ? handle : nullptr, changes,
+                             isKnown ? static_cast<int16_t>(device) : format::kNoDevice,
+                             contexts.created.contains(handle)};
+}
+
 }  // namespace
 
-CurrentContext findCurrentContext(const void* anchor) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] CurrentContext findCurrentContext(const void* anchor) {
   // Asking for the device without a context would put an error in the driver's log.
   CUcontext handle = nullptr;
   if (DRIVER_CALL(anchor, cuCtxGetCurrent, , 4000)(&handle) == CUDA_SUCCESS && handle == nullptr)
     return {};
-  auto& contexts = processState<Contexts>();
-  auto& last = cuwhyThread.lastContext;
-  const uint32_t changes = contexts.changes.load(std::memory_order_acquire);
+  const auto& last = cuwhyThread.lastContext;
+  const uint32_t changes = processState<Contexts>().changes.load(std::memory_order_acquire);
   if (handle == nullptr || handle != last.handle || changes != last.changes) {
-    CUdevice device = 0;
-    const bool isKnown = DRIVER_CALL(anchor, cuCtxGetDevice, , 2000)(&device) == CUDA_SUCCESS;
-    const std::scoped_lock lock(contexts.mutex);
-    last = {isKnown ? handle : nullptr, changes,
-            isKnown ? static_cast<int16_t>(device) : format::kNoDevice,
-            contexts.created.contains(handle)};
+    learnContext(anchor, handle, changes);
   }
   return {last.device, last.isCreated ? reinterpret_cast<uintptr_t>(handle) : 0};
 }

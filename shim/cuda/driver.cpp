@@ -2,7 +2,7 @@
 
 namespace cuwhy {
 
-void* askDriverFor(const char* name, int version, const void* anchor) {
+[[gnu::cold, gnu::noinline]] void* askDriverFor(const char* name, int version, const void* anchor) {
   static constinit Helper<PFN_cuGetProcAddress_v12000> newer("cuGetProcAddress_v2");
   static constinit Helper<PFN_cuGetProcAddress_v11030> older("cuGetProcAddress");
   void* function = nullptr;

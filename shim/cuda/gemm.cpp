@@ -12,7 +12,7 @@ namespace {
 using Word = std::optional<uint64_t>;
 
 template <class Pointer>
-Pointer pointerArgument(const HookedCall& call, std::string_view name) {
+Pointer pointerArgument(const HookedCall& call, Parameter name) {
   return reinterpret_cast<Pointer>(call.argument(name));
 }
 
@@ -24,46 +24,50 @@ double halfToDouble(uint16_t bits) {
 }
 
 template <class T>
-std::optional<double> readNumber(const HookedCall& call, const void* pointer, size_t index) {
-  if (pointer == nullptr) return std::nullopt;
-  const T* source = static_cast<const T*>(pointer) + index;
-  // cuBLAS has just read it, unless it returned early.
-  const bool isProven = call.succeeded() && call.argument("m") != 0 && call.argument("n") != 0 &&
-                        call.argument("k") != 0;
-  T value{};
-  if (isProven) {
-    std::memcpy(&value, source, sizeof value);
-  } else if (!copyFromJob(&value, source, sizeof value)) {
-    return std::nullopt;
-  }
-  if constexpr (std::is_same_v<T, uint16_t>) return halfToDouble(value);
-  return static_cast<double>(value);
+double numberIn(const char* bytes) {
+  return static_cast<double>(format::load<T>({bytes, sizeof(T)}));
 }
 
-// Part 0 is the real part, and part 1 the imaginary.
-Word readScalar(const HookedCall& call, const void* pointer, std::optional<cudaDataType> type,
-                size_t part) {
-  std::optional<double> value;
-  if (type == CUDA_C_32F || (type == CUDA_R_32F && part == 0)) {
-    value = readNumber<float>(call, pointer, part);
-  } else if (type == CUDA_C_64F || (type == CUDA_R_64F && part == 0)) {
-    value = readNumber<double>(call, pointer, part);
-  } else if (type == CUDA_R_16F && part == 0) {
-    value = readNumber<uint16_t>(call, pointer, part);
-  } else if (type == CUDA_R_32I && part == 0) {
-    value = readNumber<int32_t>(call, pointer, part);
-  }
-  return value ? Word(std::bit_cast<uint64_t>(*value)) : std::nullopt;
+struct ScalarType {
+  size_t partBytes = 0;
+  bool isComplex = false;
+  double (*read)(const char*) = nullptr;
+};
+
+ScalarType describeScalar(std::optional<cudaDataType> type) {
+  if (type == CUDA_R_32F || type == CUDA_C_32F) return {4, type == CUDA_C_32F, numberIn<float>};
+  if (type == CUDA_R_64F || type == CUDA_C_64F) return {8, type == CUDA_C_64F, numberIn<double>};
+  if (type == CUDA_R_32I) return {4, false, numberIn<int32_t>};
+  if (type != CUDA_R_16F) return {};
+  return {2, false,
+          [](const char* bytes) { return halfToDouble(format::load<uint16_t>({bytes, 2})); }};
 }
 
-// `hostType` is empty unless the scalars are known to be in host memory.
-void addScalars(HookedCall& call, std::optional<cudaDataType> hostType) {
-  const auto* alpha = pointerArgument<const void*>(call, "alpha");
-  const auto* beta = pointerArgument<const void*>(call, "beta");
-  call.add("alphaValue", "real", readScalar(call, alpha, hostType, 0));
-  call.add("alphaImaginary", "real", readScalar(call, alpha, hostType, 1));
-  call.add("betaValue", "real", readScalar(call, beta, hostType, 0));
-  call.add("betaImaginary", "real", readScalar(call, beta, hostType, 1));
+// `hostType` is empty unless the scalars are known to be in host memory. `wereRead` if the library
+// has just read them, as it has unless it failed or had nothing to multiply.
+void addScalars(HookedCall& call, std::optional<cudaDataType> hostType, bool wereRead) {
+  struct Names {
+    Parameter pointer;
+    const char *real, *imaginary;
+  };
+  static constexpr std::array<Names, 2> kScalars{
+      {{"alpha", "alphaValue", "alphaImaginary"}, {"beta", "betaValue", "betaImaginary"}}};
+  const ScalarType type = describeScalar(hostType);
+  for (const Names& names : kScalars) {
+    const auto* bytes = pointerArgument<const char*>(call, names.pointer);
+    std::array<char, 2 * sizeof(double)> copy;
+    if (type.read == nullptr) bytes = nullptr;
+    if (bytes != nullptr && !wereRead) {
+      const size_t size = type.partBytes * (type.isComplex ? 2 : 1);
+      bytes = copyFromJob(copy.data(), bytes, size) ? copy.data() : nullptr;
+    }
+    const auto part = [&](size_t offset) {
+      return std::bit_cast<uint64_t>(type.read(bytes + offset));
+    };
+    call.add(names.real, "real", bytes != nullptr ? Word(part(0)) : std::nullopt);
+    call.add(names.imaginary, "real",
+             bytes != nullptr && type.isComplex ? Word(part(type.partBytes)) : std::nullopt);
+  }
 }
 
 std::optional<cudaDataType> scaleTypeOf(int computeType, cudaDataType cType) {
@@ -93,87 +97,100 @@ std::optional<cudaDataType> scaleTypeOf(int computeType, cudaDataType cType) {
   }
 }
 
-// The library refuses a buffer of any size but the attribute's own, and CUDA 11.2 crashes on a
-// null descriptor.
-template <class Value, class Getter, class Descriptor, class Attribute>
-Word readAttribute(Getter get, Descriptor descriptor, Attribute attribute) {
-  Value value{};
+// What to ask a descriptor, and under which name the answer is recorded.
+struct Attribute {
+  const char* name;
+  const char* type;
+  int number;
+  size_t bytes;  // the library refuses a buffer of any other size
+};
+
+// CUDA 11.2 crashes on a null descriptor.
+template <class Descriptor, class Number>
+Word readAttribute(cublasStatus_t (*get)(Descriptor, Number, void*, size_t, size_t*),
+                   Descriptor descriptor, const Attribute& attribute) {
+  union {
+    int32_t narrow;
+    int64_t wide = 0;
+  } value;
   size_t written = 0;
   if (get == nullptr || descriptor == nullptr ||
-      get(descriptor, attribute, &value, sizeof value, &written) != CUBLAS_STATUS_SUCCESS) {
+      get(descriptor, static_cast<Number>(attribute.number), &value, attribute.bytes, &written) !=
+          CUBLAS_STATUS_SUCCESS) {
     return std::nullopt;
   }
-  return static_cast<uint64_t>(value);
+  return static_cast<uint64_t>(attribute.bytes == sizeof value.narrow ? value.narrow : value.wide);
 }
 
 // A call may have failed before the library looked at a wild descriptor.
 template <class Descriptor>
-Descriptor descriptorArgument(const HookedCall& call, std::string_view name) {
+Descriptor descriptorArgument(const HookedCall& call, Parameter name) {
   const auto descriptor = pointerArgument<Descriptor>(call, name);
   return call.succeeded() || readJob(reinterpret_cast<const char*>(descriptor)) ? descriptor
                                                                                 : nullptr;
 }
 
-struct LayoutNames {
-  const char *descriptor, *type, *rows, *cols, *ld, *order, *batchCount, *stride;
+struct DescriptorForm {
+  Parameter parameter;
+  std::array<Attribute, 7> attributes;
 };
 
-#define LAYOUT_NAMES(d) \
-  LayoutNames{d, d ".type", d ".rows", d ".cols", d ".ld", d ".order", d ".batchCount", d ".stride"}
-constexpr std::array kLayouts{LAYOUT_NAMES("Adesc"), LAYOUT_NAMES("Bdesc"), LAYOUT_NAMES("Cdesc"),
-                              LAYOUT_NAMES("Ddesc")};
+// clang-format off
+#define LAYOUT(d) DescriptorForm{d, {{ \
+    {d ".type", "cudaDataType", CUBLASLT_MATRIX_LAYOUT_TYPE, 4}, \
+    {d ".rows", "signed", CUBLASLT_MATRIX_LAYOUT_ROWS, 8}, \
+    {d ".cols", "signed", CUBLASLT_MATRIX_LAYOUT_COLS, 8}, \
+    {d ".ld", "signed", CUBLASLT_MATRIX_LAYOUT_LD, 8}, \
+    {d ".order", "cublasLtOrder_t", CUBLASLT_MATRIX_LAYOUT_ORDER, 4}, \
+    {d ".batchCount", "signed", CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 4}, \
+    {d ".stride", "signed", CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 8}}}}
+#define OPERATION(d) DescriptorForm{d, {{ \
+    {d ".computeType", "cublasComputeType_t", CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, 4}, \
+    {d ".scaleType", "cudaDataType", CUBLASLT_MATMUL_DESC_SCALE_TYPE, 4}, \
+    {d ".transa", "cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSA, 4}, \
+    {d ".transb", "cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSB, 4}, \
+    {d ".pointerMode", "cublasLtPointerMode_t", CUBLASLT_MATMUL_DESC_POINTER_MODE, 4}, \
+    {d ".epilogue", "cublasLtEpilogue_t", CUBLASLT_MATMUL_DESC_EPILOGUE, 4}, \
+    {d ".bias", "pointer", CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8}}}}
+// clang-format on
+constexpr std::array kLayouts{LAYOUT("Adesc"), LAYOUT("Bdesc"), LAYOUT("Cdesc"), LAYOUT("Ddesc")};
+constexpr DescriptorForm kMatmulOperation = OPERATION("computeDesc");
+constexpr DescriptorForm kHeuristicOperation = OPERATION("operationDesc");
 
-void addLayouts(HookedCall& call) {
+// True if every matrix has elements.
+bool addLayouts(HookedCall& call) {
   static constinit Helper<decltype(&cublasLtMatrixLayoutGetAttribute)> getter(
       "cublasLtMatrixLayoutGetAttribute");
   const auto get = getter.near(call.real());
-  for (const LayoutNames& names : kLayouts) {
-    auto* const layout = descriptorArgument<cublasLtMatrixLayout_t>(call, names.descriptor);
-    call.add(names.type, "cudaDataType",
-             readAttribute<int32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_TYPE));
-    call.add(names.rows, "signed",
-             readAttribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ROWS));
-    call.add(names.cols, "signed",
-             readAttribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_COLS));
-    call.add(names.ld, "signed", readAttribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_LD));
-    call.add(names.order, "cublasLtOrder_t",
-             readAttribute<int32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_ORDER));
-    call.add(names.batchCount, "signed",
-             readAttribute<int32_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT));
-    call.add(names.stride, "signed",
-             readAttribute<int64_t>(get, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET));
+  bool haveElements = true;
+  for (const DescriptorForm& form : kLayouts) {
+    auto* const layout = descriptorArgument<cublasLtMatrixLayout_t>(call, form.parameter);
+    for (const Attribute& attribute : form.attributes) {
+      const Word value = readAttribute(get, layout, attribute);
+      call.add(attribute.name, attribute.type, value);
+      const bool isExtent = attribute.number == CUBLASLT_MATRIX_LAYOUT_ROWS ||
+                            attribute.number == CUBLASLT_MATRIX_LAYOUT_COLS ||
+                            attribute.number == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
+      haveElements = haveElements && (!isExtent || value.value_or(0) != 0);
+    }
   }
+  return haveElements;
 }
 
-struct OperationNames {
-  const char *descriptor, *computeType, *scaleType, *transa, *transb, *pointerMode, *epilogue,
-      *bias;
-};
-
-#define OPERATION_NAMES(d)                                                   \
-  OperationNames{d,           d ".computeType", d ".scaleType", d ".transa", \
-                 d ".transb", d ".pointerMode", d ".epilogue",  d ".bias"}
-
 // Returns the type of the scalars, if they are in host memory.
-std::optional<cudaDataType> addOperation(HookedCall& call, const OperationNames& names) {
+std::optional<cudaDataType> addOperation(HookedCall& call, const DescriptorForm& form) {
   static constinit Helper<decltype(&cublasLtMatmulDescGetAttribute)> getter(
       "cublasLtMatmulDescGetAttribute");
   const auto get = getter.near(call.real());
-  auto* const operation = descriptorArgument<cublasLtMatmulDesc_t>(call, names.descriptor);
-  const auto add = [&](const char* name, const char* type, cublasLtMatmulDescAttributes_t which) {
-    const Word value = readAttribute<int32_t>(get, operation, which);
-    call.add(name, type, value);
-    return value;
-  };
-  add(names.computeType, "cublasComputeType_t", CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
-  const Word scaleType = add(names.scaleType, "cudaDataType", CUBLASLT_MATMUL_DESC_SCALE_TYPE);
-  add(names.transa, "cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSA);
-  add(names.transb, "cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSB);
-  const Word mode =
-      add(names.pointerMode, "cublasLtPointerMode_t", CUBLASLT_MATMUL_DESC_POINTER_MODE);
-  add(names.epilogue, "cublasLtEpilogue_t", CUBLASLT_MATMUL_DESC_EPILOGUE);
-  call.add(names.bias, "pointer",
-           readAttribute<uint64_t>(get, operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER));
+  auto* const operation = descriptorArgument<cublasLtMatmulDesc_t>(call, form.parameter);
+  Word scaleType;
+  Word mode;
+  for (const Attribute& attribute : form.attributes) {
+    const Word value = readAttribute(get, operation, attribute);
+    call.add(attribute.name, attribute.type, value);
+    if (attribute.number == CUBLASLT_MATMUL_DESC_SCALE_TYPE) scaleType = value;
+    if (attribute.number == CUBLASLT_MATMUL_DESC_POINTER_MODE) mode = value;
+  }
   if (!scaleType || mode != uint64_t{CUBLASLT_POINTER_MODE_HOST}) return std::nullopt;
   return static_cast<cudaDataType>(*scaleType);
 }
@@ -189,7 +206,10 @@ void addGemmScalars(HookedCall& call, cublasHandle_t handle,
                        descriptorArgument<cublasHandle_t>(call, "handle") != nullptr &&
                        get(handle, &mode) == CUBLAS_STATUS_SUCCESS;
   call.add("pointerMode", "cublasPointerMode_t", isKnown ? Word(mode) : std::nullopt);
-  addScalars(call, isKnown && mode == CUBLAS_POINTER_MODE_HOST ? scaleType : std::nullopt);
+  const bool hasElements = call.argument("m") != 0 && call.argument("n") != 0 &&
+                           call.argument("k") != 0 && call.argument("batchCount", 1) != 0;
+  addScalars(call, isKnown && mode == CUBLAS_POINTER_MODE_HOST ? scaleType : std::nullopt,
+             call.succeeded() && hasElements);
 }
 
 void onGemmEx(HookedCall& call, cublasHandle_t handle) {
@@ -199,16 +219,16 @@ void onGemmEx(HookedCall& call, cublasHandle_t handle) {
 }
 
 void onLtMatmul(HookedCall& call) {
-  const auto hostType = addOperation(call, OPERATION_NAMES("computeDesc"));
-  addLayouts(call);
-  addScalars(call, hostType);
+  const auto hostType = addOperation(call, kMatmulOperation);
+  const bool haveElements = addLayouts(call);
+  addScalars(call, hostType, call.succeeded() && haveElements);
 }
 
 // Frameworks ask for an algorithm first, so a bad descriptor fails here and never reaches the
 // matmul.
 void onLtHeuristic(HookedCall& call) {
   if (!call.isRecorded()) return;
-  addOperation(call, OPERATION_NAMES("operationDesc"));
+  addOperation(call, kHeuristicOperation);
   addLayouts(call);
 }
 

@@ -4,51 +4,14 @@
 #include <tuple>
 #include <type_traits>
 
+#include "cuda/arguments.h"
 #include "cuda/hooked_call.h"
+#include "cuda/kernels.h"
 #include "cuda/nvidia.h"
-#include "intercept/loaded_objects.h"
+#include "intercept/bypass.h"
+#include "intercept/known_function.h"
 
 namespace cuwhy {
-
-// The type under which the dump lists an argument; an enum's is its name in NVIDIA's headers.
-template <class T>
-constexpr const char* typeName() {
-  if constexpr (std::is_same_v<T, cublasOperation_t>) return "cublasOperation_t";
-  if constexpr (std::is_same_v<T, cudaDataType>) return "cudaDataType";
-  if constexpr (std::is_same_v<T, cublasComputeType_t>) return "cublasComputeType_t";
-  if constexpr (std::is_same_v<T, cublasGemmAlgo_t>) return "cublasGemmAlgo_t";
-  if constexpr (std::is_same_v<T, cudaMemcpyKind>) return "cudaMemcpyKind";
-  if constexpr (std::is_same_v<T, dim3>) return "dim3";
-  if constexpr (std::is_pointer_v<T> || std::is_same_v<T, CUdeviceptr>) return "pointer";
-  return std::is_unsigned_v<T> ? "unsigned" : "signed";
-}
-
-template <class T>
-uint64_t toWord(T value) {
-  if constexpr (std::is_pointer_v<T>) {
-    return reinterpret_cast<uintptr_t>(value);
-  } else if constexpr (std::is_enum_v<T>) {
-    return static_cast<uint64_t>(static_cast<int>(value));
-  } else if constexpr (std::is_same_v<T, dim3>) {
-    // Only x may pass 65535, so the other two saturate.
-    return uint64_t{value.x} << 32 | std::min(value.y, 0xffffU) << 16 | std::min(value.z, 0xffffU);
-  } else {
-    return static_cast<uint64_t>(value);
-  }
-}
-
-template <class T>
-void addArgument(HookedCall& call, T value) {
-  using Target = std::remove_pointer_t<T>;
-  if constexpr (std::is_pointer_v<T> && std::is_scalar_v<Target>) {
-    if (call.isNextParameterResult()) {
-      const bool isSet = call.succeeded() && value != nullptr;
-      call.add(nullptr, typeName<Target>(), isSet ? std::optional(toWord(*value)) : std::nullopt);
-      return;
-    }
-  }
-  call.add(nullptr, typeName<T>(), toWord(value));
-}
 
 template <class Result, class... Wanted, class... Arguments>
 Result runBody(Result (*body)(HookedCall&, Wanted...), HookedCall& call, Arguments... arguments) {
@@ -70,49 +33,76 @@ constexpr bool kHasBody = true;
 template <>
 inline constexpr bool kHasBody<&noBody> = false;
 
-template <class Signature, auto kBody, auto kGate = nullptr>
+template <auto kBody>
+constexpr bool kIsLaunch = false;
+template <>
+inline constexpr bool kIsLaunch<&onLaunch> = true;
+template <>
+inline constexpr bool kIsLaunch<&onLaunchEx> = true;
+
+// Bit i of `kResults` is set if parameter i is a result. Hooks with one `kOwner` share a handler.
+template <uint64_t kOwner, class Signature, uint64_t kResults, auto kBody, auto kGate = nullptr>
 struct Handler;
 
-template <class Status, class... Arguments, auto kBody, auto kGate>
-struct Handler<Status (*)(Arguments...), kBody, kGate> {
+template <uint64_t kOwner, class Status, class... Arguments, uint64_t kResults, auto kBody,
+          auto kGate>
+struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
+  using Function = Status (*)(Arguments...);
   static constexpr size_t kParameterCount = sizeof...(Arguments);
 
   static Status run(Arguments... arguments) {
     const void* caller = __builtin_return_address(0);
+    const uint32_t entry = cuwhyThread.route;
     if constexpr (std::is_same_v<Status, cudaError_t> && !kHasBody<kBody>) {
-      return runLightly(caller, arguments...);
+      // These are frequent, and only their failures are recorded.
+      for (const KnownFunction& usual : usualCalls) {
+        const auto real = reinterpret_cast<Function>(usual.find(caller, entry));
+        if (real == nullptr) continue;
+        const uint32_t failuresBefore = cuwhyThread.failures;
+        const Status status = real(arguments...);
+        return status == Status{} ? status
+                                  : finishLate(entry, caller, failuresBefore, status, arguments...);
+      }
+      return runUnusually(entry, caller, arguments...);
     } else {
-      return runFully(caller, arguments...);
+      return runFully(takeRoute(entry, caller), caller, arguments...);
     }
   }
 
-  // PyTorch asks for its device several times in every operator, so a success must cost next to
-  // nothing.
-  static Status runLightly(const void* caller, Arguments... arguments) {
-    const uint32_t entry = cuwhyThread.route;
-    auto& last = cuwhyThread.lastLightCall;
-    const bool isRepeated =
-        last.entry == entry && last.caller == caller && last.unloads == unloadCount();
-    void* function = isRepeated ? last.real : takeRoute(caller).real;
-    if (function == nullptr) return notLoaded(Status{});
-    if (!isRepeated) last = {entry, unloadCount(), caller, function};
+ private:
+  // Calls whose library has been recorded.
+  static inline std::array<KnownFunction, 6> usualCalls;
 
-    static std::atomic<void*> noted = nullptr;
+  [[gnu::noinline]] static Status runUnusually(uint32_t entry, const void* caller,
+                                               Arguments... arguments) {
+    const uint32_t unloads = unloadCount();
+    const Route route = takeRoute(entry, caller);
+    if (route.real == nullptr) return notLoaded(Status{});
     const uint32_t failuresBefore = cuwhyThread.failures;
-    const Status status = reinterpret_cast<Status (*)(Arguments...)>(function)(arguments...);
-    if ((status == Status{} && noted.load(std::memory_order_relaxed) == function) ||
-        cuwhyThread.inOwnWork)
-      return status;
-    noted.store(function, std::memory_order_relaxed);
-    HookedCall call({allHooks()[entry >> CUWHY_ROUTE_BITS], function}, caller, failuresBefore);
+    const Status status = reinterpret_cast<Function>(route.real)(arguments...);
+    if (cuwhyThread.inOwnWork) return status;
+    const auto remember = [&](KnownFunction& usual) {
+      return usual.remember(caller, route.real, unloads, entry);
+    };
+    if (status == Status{} && std::ranges::any_of(usualCalls, remember)) {
+      bypassIfSettled(entry, route, caller);
+    }
+    return finishLate(entry, caller, failuresBefore, status, arguments...);
+  }
+
+  [[gnu::cold, gnu::noinline]] static Status finishLate(uint32_t entry, const void* caller,
+                                                        uint32_t failuresBefore, Status status,
+                                                        Arguments... arguments) {
+    if (cuwhyThread.inOwnWork) return status;
+    HookedCall call(takeRoute(entry, caller), caller, failuresBefore);
     return finish(call, status, arguments...);
   }
 
-  static Status runFully(const void* caller, Arguments... arguments) {
-    const Route route = takeRoute(caller);
-    const auto real = reinterpret_cast<Status (*)(Arguments...)>(route.real);
-    if (real == nullptr) return notLoaded(Status{});
-
+  static Status runFully(Route route, const void* caller, Arguments... arguments) {
+    const auto real = reinterpret_cast<Function>(route.real);
+    if (real == nullptr) [[unlikely]] {
+      return notLoaded(Status{});
+    }
     if constexpr (std::is_invocable_v<decltype(kBody), const Route&, const void*, const char*,
                                       void**, int>) {
       // A lookup is not a use of CUDA: it leaves no trace, and only its answer is changed.
@@ -131,8 +121,14 @@ struct Handler<Status (*)(Arguments...), kBody, kGate> {
       return status;
     } else {
       // The same call comes twice when the real function is a stub or another interposer.
-      if (cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name) {
+      if (cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name) [[unlikely]] {
         return real(arguments...);
+      }
+      if constexpr (kIsLaunch<kBody>) {
+        // Until then a launch is a full call, which records the driver.
+        if (Log* log = Process::current().logIfOpen(); log != nullptr && knowsKernels()) {
+          return launch(*log, route, caller, arguments...);
+        }
       }
       HookedCall call(route, caller, cuwhyThread.failures);
       bool isAdmitted = true;
@@ -145,12 +141,26 @@ struct Handler<Status (*)(Arguments...), kBody, kGate> {
     }
   }
 
+  // The most frequent of the driver's calls is only counted, unless it fails.
+  static Status launch(Log& log, Route route, const void* caller, Arguments... arguments) {
+    const Status status = [&] {
+      const CallInProgress inProgress(route.hook, &log);
+      return reinterpret_cast<Function>(route.real)(arguments...);
+    }();
+    if (status != Status{}) [[unlikely]] {
+      HookedCall call(route, caller, cuwhyThread.failures);
+      return finish(call, status, arguments...);
+    }
+    countLaunch(std::get<CUfunction>(std::tuple(arguments...)));
+    return status;
+  }
+
   static Status finish(HookedCall& call, int status, Arguments... arguments) {
     ownWork([&] {
       if (!call.returned(status)) return;
-      if (call.isRecorded()) (addArgument(call, arguments), ...);
+      if (call.isRecorded()) call.arguments().list<kResults>(status == 0, arguments...);
       runBody(kBody, call, arguments...);
-      call.finish();
+      if (call.isRecorded()) call.record();
     });
     return static_cast<Status>(call.status());
   }

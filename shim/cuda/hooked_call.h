@@ -1,12 +1,12 @@
 // One call through a hook: what is done before the real function and after it.
 #pragma once
 
-#include <array>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "cap/budget.h"
+#include "cuda/arguments.h"
+#include "cuda/call_in_progress.h"
 #include "format/records.h"
 #include "intercept/routes.h"
 #include "record/process.h"
@@ -21,15 +21,14 @@ struct CurrentContext {
 class HookedCall {
  public:
   // `failuresBefore` is the thread's count from before the real function was called.
-  HookedCall(const Route& route, const void* caller, uint32_t failuresBefore);
+  HookedCall(Route route, const void* caller, uint32_t failuresBefore);
   HookedCall(const HookedCall&) = delete;
   HookedCall& operator=(const HookedCall&) = delete;
-  // Also runs when one of the job's exceptions unwinds through the hook.
-  ~HookedCall();
 
   // False if there is nothing more to do.
   bool returned(int status);
-  void finish();
+  // For a call that isRecorded(), once its body has run.
+  void record();
 
   const Hook& hook() const { return route_.hook; }
   const void* real() const { return route_.real; }
@@ -47,13 +46,16 @@ class HookedCall {
   void setDevice(int device) { device_ = device; }
   const CurrentContext& context();
 
-  // A hook must add the same names in the same order every time. A null name stands for the next
-  // of its listed parameters. docs/format.md lists the types.
-  void add(const char* name, const char* type, std::optional<uint64_t> value);
-  bool isNextParameterResult() const { return *nextParameter_ == '*'; }
-
+  CallArguments& arguments() { return arguments_; }
+  // One more, after the listed parameters. A hook must add the same names in the same order every
+  // time. docs/format.md lists the types.
+  void add(const char* name, const char* type, std::optional<uint64_t> value) {
+    if (isRecorded_) arguments_.add(name, type, value);
+  }
   // The recorded value of one of the hook's listed parameters.
-  uint64_t argument(std::string_view name) const;
+  uint64_t argument(Parameter parameter, uint64_t ifAbsent = 0) const {
+    return arguments_.at(hook().places[parameter.index()]).value_or(ifAbsent);
+  }
 
   // Adds a kernel's name to the failure's detail, ahead of those that were launched.
   void setFailedKernel(const void* kernel) { failedKernel_ = kernel; }
@@ -71,26 +73,24 @@ class HookedCall {
   Handover& handover() { return handover_; }
 
   const format::Origin& origin();
-  void beginBlock(format::BlockBegin block);
+  void beginBlock(const format::BlockBegin& described);
   void endBlock(format::Space space, uint64_t name);
   void endContext(uint64_t context);
 
  private:
-  struct Argument {
-    const char* name;
-    const char* type;
-  };
-
-  uint32_t definition();
-  format::CallInFlight* inFlightSlot() const;
+  void define();
+  void recordFailure();
+  void append(std::string_view tail, uint32_t note);
+  void introduceGpu(int gpu);
+  void beginPastWarningCap(const format::BlockBegin& block);
   template <class Record>
   void recordPastCap(uint64_t requestedBytes, uint64_t ownBytes);
 
   const Route route_;
   const void* caller_;
-  const char* outerCall_;
   const uint32_t failuresBefore_;
-  Log* log_ = nullptr;
+  Log* log_;
+  const CallInProgress inProgress_;
   uint64_t enteredAfter_ = 0;
   Budget* budget_ = nullptr;
   uint64_t enteredAtTick_ = 0;
@@ -103,13 +103,10 @@ class HookedCall {
   std::optional<CurrentContext> context_;
   std::optional<format::Origin> origin_;
   const void* failedKernel_ = nullptr;
-
-  const char* nextParameter_;
-  size_t count_ = 0;
-  uint64_t unknown_ = 0;
-  // Left unset: most calls succeed, and are not recorded.
-  std::array<Argument, format::kMaxArguments> arguments_;
-  std::array<uint64_t, format::kMaxArguments> values_;
+  // The block that the call itself gives or takes is written together with it.
+  std::optional<format::BlockBegin> begun_;
+  std::optional<uint64_t> endedAddress_;
+  CallArguments arguments_;
 };
 
 }  // namespace cuwhy

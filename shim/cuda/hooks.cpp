@@ -33,6 +33,21 @@ constexpr size_t countNames(std::string_view names) {
   return names.empty() ? 0 : static_cast<size_t>(std::ranges::count(names, ' ')) + 1;
 }
 
+constexpr uint64_t resultsIn(std::string_view names) {
+  uint64_t results = 0;
+  for (uint64_t bit = 1; !names.empty(); bit <<= 1) {
+    if (takeName(names).starts_with('*')) results |= bit;
+  }
+  return results;
+}
+
+// A runtime hook remembers its callers, and so has a handler of its own.
+constexpr uint64_t ownerOf(format::Api api, std::string_view symbol) {
+  uint64_t owner = 0;
+  for (const char letter : symbol) owner = owner * 131 + static_cast<uint64_t>(letter);
+  return api == format::Api::Runtime ? owner : 0;
+}
+
 #define DRIVER(name, suffix, since, when, body, parameters) \
   HOOK(#name #suffix, #name, Driver, when, since, parameters, PFN_##name##_v##since, body)
 #define STREAMED(name, suffix, perThread, since, when, body, parameters)                   \
@@ -53,9 +68,11 @@ constexpr size_t countNames(std::string_view names) {
 #define CUBLAS_LT(name, when, body, parameters) \
   HOOK(#name, #name, CublasLt, when, 0, parameters, decltype(&name), body)
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)                     \
-  static_assert(countNames(parameters) == Handler<Signature, &__VA_ARGS__>::kParameterCount, \
-                symbol);
+#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)                       \
+  static_assert(                                                                               \
+      countNames(parameters) == Handler<ownerOf(format::Api::api, symbol), Signature,          \
+                                        resultsIn(parameters), &__VA_ARGS__>::kParameterCount, \
+      symbol);
 #include "cuda/hooks.def"
 #undef HOOK
 
@@ -69,8 +86,9 @@ static_assert(std::size(kHooks) <= kMaxHooks);
 
 }  // namespace
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, ...) \
-  reinterpret_cast<void*>(&Handler<Signature, &__VA_ARGS__>::run),
+#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)         \
+  reinterpret_cast<void*>(&Handler<ownerOf(format::Api::api, symbol), Signature, \
+                                   resultsIn(parameters), &__VA_ARGS__>::run),
 extern "C" __attribute__((used)) void* const cuwhyHandlers[] = {
 #include "cuda/hooks.def"
 };

@@ -16,7 +16,6 @@ namespace {
 using format::Api;
 
 struct Inventory {
-  std::array<std::atomic<const void*>, kMaxHooks> lastReal{};
   std::atomic<bool> hasDevices = false;
   std::mutex mutex;
   std::set<std::string> libraries;
@@ -136,11 +135,7 @@ GpuIdentity identifyGpu(const void* anchor, int device) {
   return gpu;
 }
 
-void noteLibrary(HookedCall& call) {
-  std::atomic<const void*>& last = processState<Inventory>().lastReal[indexOf(call.hook())];
-  if (last.load(std::memory_order_relaxed) == call.real()) return;
-  last = call.real();
-
+[[gnu::cold, gnu::noinline]] void recordLibraryOf(HookedCall& call) {
   if (call.hook().api == Api::Driver) {
     recordDriver(*call.log(), call.real());
     // In case the driver was initialised by a route that we do not see.

@@ -5,8 +5,8 @@
 
 namespace cuwhy {
 
-// Records the library behind a call that has just returned, the first time.
-void noteLibrary(HookedCall& call);
+// Records the library behind a call that has just returned, unless it is known.
+void recordLibraryOf(HookedCall& call);
 
 // A statically linked runtime cannot be asked for its version, but its lookups give it away.
 // `version` is the driver API version that the lookup implies, or 0.

@@ -59,12 +59,21 @@ void launched(HookedCall& call, const void* kernel) {
     call.setFailedKernel(kernel);
     return;
   }
-  if (call.log() == nullptr) return;
-  const uint64_t number = std::atomic_ref(call.log()->header().launches).fetch_add(1);
-  processState<Kernels>().last[number % kRemembered].store(kernel, std::memory_order_relaxed);
+  processState<Kernels>();
+  countLaunch(kernel);
 }
 
 }  // namespace
+
+bool knowsKernels() { return Process::current().stateIfMade<Kernels>() != nullptr; }
+
+void countLaunch(const void* kernel) {
+  const Log* log = Process::current().logIfOpen();
+  auto* kernels = Process::current().stateIfMade<Kernels>();
+  if (log == nullptr || kernels == nullptr) return;
+  const uint64_t number = std::atomic_ref(log->header().launches).fetch_add(1);
+  kernels->last[number % kRemembered].store(kernel, std::memory_order_relaxed);
+}
 
 std::vector<std::string> lastKernelNames(const void* anchor, const void* failed) {
   std::vector<std::string> names;

@@ -15,6 +15,11 @@ std::vector<std::string> lastKernelNames(const void* anchor, const void* failed)
 void onModuleGetFunction(HookedCall& call, CUfunction* function, CUmodule module, const char* name);
 void onLibraryGetKernel(HookedCall& call, CUkernel* kernel, CUlibrary library, const char* name);
 void onKernelGetFunction(HookedCall& call, CUfunction* function, CUkernel kernel);
+// True once the process has looked up or launched a kernel. From then on a launch can be counted
+// without a HookedCall.
+bool knowsKernels();
+void countLaunch(const void* kernel);
+
 void onLaunch(HookedCall& call, CUfunction function);
 void onLaunchEx(HookedCall& call, const CUlaunchConfig* config, CUfunction function);
 void onGraphLaunch(HookedCall& call);

@@ -1,9 +1,9 @@
 #include "cuda/pools.h"
 
+#include <bit>
 #include <map>
 #include <vector>
 
-#include <bit>
 #include "common/size.h"
 #include "cuda/driver.h"
 #include "record/job_memory.h"
@@ -171,11 +171,7 @@ void beginPoolBlock(HookedCall& call, CUdeviceptr address, size_t bytes, CUmemor
   call.beginBlock({.name = address, .bytes = bytes, .kind = kind});
 }
 
-}  // namespace
-
-bool measurePools(HookedCall& call) {
-  auto& pools = processState<Pools>();
-  if (!pools.areUsed.load(std::memory_order_relaxed)) return false;
+[[gnu::noinline]] void measureUsedPools(HookedCall& call, Pools& pools) {
   std::vector<uint64_t> names;
   {
     const std::scoped_lock lock(pools.mutex);
@@ -186,6 +182,14 @@ bool measurePools(HookedCall& call) {
   }
   const RelaxedCapture relaxed(call.real());
   for (const uint64_t name : names) measure(call, name);
+}
+
+}  // namespace
+
+bool measurePools(HookedCall& call) {
+  auto& pools = processState<Pools>();
+  if (!pools.areUsed.load(std::memory_order_relaxed)) return false;
+  measureUsedPools(call, pools);
   return true;
 }
 

@@ -7,7 +7,7 @@
 
 namespace cuwhy::format {
 
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 
 constexpr std::string_view kRingSuffix = ".ring";
 constexpr std::string_view kHistorySuffix = ".log";
@@ -28,11 +28,14 @@ struct FileHeader {
   char host[72];
 };
 
+// Version 1 has only the first two.
+enum class ChunkForm : uint32_t { Plain, Definitions, Packed };
+
 // In the ring, starts a chunk. In the history, precedes what was kept of one.
 struct ChunkHeader {
   uint64_t sequence;  // from 1
   uint32_t usedBytes;
-  uint32_t definitionsOnly;
+  ChunkForm form;
 };
 
 enum class Ending : uint32_t { Unknown, Exited, Replaced };
@@ -62,6 +65,17 @@ struct RingHeader {
   uint64_t launches;
   uint64_t foldedBackwardRuns;  // see BackwardRuns; in all that has left the ring
   CallInFlight inFlight[kInFlightSlots];
+};
+
+// How the bound on a process's files is shared out.
+struct Shares {
+  constexpr explicit Shares(uint64_t maxBytes)
+      : start(maxBytes / 8 * 3), definitions(maxBytes / 8), ring(maxBytes / 8), summary(start) {}
+
+  uint64_t start;
+  uint64_t definitions;
+  uint64_t ring;
+  uint64_t summary;
 };
 
 static_assert(sizeof(FileHeader) == 104 && sizeof(ChunkHeader) == 16);

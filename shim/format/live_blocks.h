@@ -2,14 +2,15 @@
 //
 // Applying a stretch of records a second time leaves the same set. A reader relies on that when a
 // process died while it was folding a chunk into its summary.
+//
+// The table lives in the job too. Its entries are chained through themselves, newest first: most
+// blocks end soon, and then cost the same however many others are alive.
 #pragma once
 
-#include <tsl/robin_map.h>
-
 #include <array>
-#include <bit>
 #include <deque>
 #include <utility>
+#include <vector>
 
 #include "format/stream.h"
 
@@ -25,53 +26,78 @@ struct Usage {
 template <class Note>
 class LiveBlocks {
  public:
-  // Denser than the table's default, because it lives in the job.
-  LiveBlocks() { index_.max_load_factor(0.8F); }
+  LiveBlocks() = default;
   LiveBlocks(const LiveBlocks&) = delete;
   LiveBlocks& operator=(const LiveBlocks&) = delete;
 
+  // It stays in its place while its block is alive.
   struct Entry {
     BlockBegin block;
     Note note{};
   };
 
-  // Calls onEnd(Entry&) for each block that ends. Returns the block that began, if any.
+  // Each of these calls onEnd(Entry&) for each block that ends. This returns the block that began,
+  // if any.
   template <class OnEnd>
   Entry* apply(const RecordView& record, const OnEnd& onEnd) {
-    switch (record.header.type) {
-      case RecordType::BlockBegin:
-        return begin(record.as<BlockBegin>(), onEnd);
-      case RecordType::BlockEnd: {
-        const auto end = record.as<BlockEnd>();
-        const auto found = index_.find({end.name, end.space});
-        if (found != index_.end() && found->second->block.header.time <= end.notAfter)
-          remove(found, onEnd);
-        return nullptr;
+    if (record.header.type == RecordType::BlockBegin) return &begin(record.as<BlockBegin>(), onEnd);
+    if (record.header.type == RecordType::BlockEnd) end(record.as<BlockEnd>(), onEnd);
+    if (record.header.type == RecordType::ContextEnd) end(record.as<ContextEnd>(), onEnd);
+    return nullptr;
+  }
+
+  template <class OnEnd>
+  Entry& begin(const BlockBegin& block, const OnEnd& onEnd) {
+    if (Node** link = linkTo(block.name, block.space); *link != nullptr) [[unlikely]] {
+      remove(link, onEnd);
+    }
+    if (unused_ == nullptr) [[unlikely]] {
+      addNode();
+    }
+    Node* node = std::exchange(unused_, unused_->next);
+    node->block = block;
+    node->note = {};
+    node->next = std::exchange(chainOf(block.name), node);
+    if (uint64_t* total = totalFor(block)) *total += block.bytes;
+    return *node;
+  }
+
+  template <class OnEnd>
+  void end(const BlockEnd& record, const OnEnd& onEnd) {
+    Node** link = linkTo(record.name, record.space);
+    if (*link != nullptr && (*link)->block.header.time <= record.notAfter) remove(link, onEnd);
+  }
+
+  template <class OnEnd>
+  void end(const ContextEnd& record, const OnEnd& onEnd) {
+    if (record.context == 0) return;
+    for (Node*& chain : chains_) {
+      for (Node** link = &chain; *link != nullptr;) {
+        const BlockBegin& block = (*link)->block;
+        if (block.context == record.context && block.header.time <= record.notAfter) {
+          remove(link, onEnd);
+        } else {
+          link = &(*link)->next;
+        }
       }
-      case RecordType::ContextEnd:
-        endContext(record.as<ContextEnd>(), onEnd);
-        return nullptr;
-      default:
-        return nullptr;
     }
   }
 
-  Usage usage(int device) const { return usage_[indexOf(device)]; }
+  const Usage& usage(int device) const { return usage_[indexOf(device)]; }
 
-  Entry* find(uint64_t name, Space space) {
-    const auto found = index_.find({name, space});
-    return found == index_.end() ? nullptr : found->second;
-  }
+  Entry* find(uint64_t name, Space space) { return *linkTo(name, space); }
 
   template <class Visit>
   void forEach(const Visit& visit) const {
-    for (const auto& [key, entry] : index_) visit(std::as_const(*entry));
+    for (const Node* node : chains_) {
+      for (; node != nullptr; node = node->next) visit(static_cast<const Entry&>(*node));
+    }
   }
 
   void clear() {
-    index_.clear();
-    entries_.clear();
-    unused_.clear();
+    chains_.assign(chains_.size(), nullptr);
+    nodes_.clear();
+    unused_ = nullptr;
     usage_ = {};
   }
 
@@ -81,58 +107,39 @@ class LiveBlocks {
   }
 
  private:
-  struct Key {
-    uint64_t name;
-    Space space;
-    bool operator==(const Key&) const = default;
-  };
-  struct KeyHash {
-    size_t operator()(const Key& key) const noexcept {
-      // Addresses end in zeros, and the table goes by the low bits.
-      return std::rotl((key.name + static_cast<size_t>(key.space)) * 0x9e3779b97f4a7c15, 32);
-    }
+  struct Node : Entry {
+    Node* next = nullptr;
   };
 
-  using Index = tsl::robin_map<Key, Entry*, KeyHash>;
+  // Addresses end in zeros, so the product's high bits choose.
+  Node*& chainOf(uint64_t name) { return chains_[name * 0x9e3779b97f4a7c15 >> shift_]; }
 
-  template <class OnEnd>
-  Entry* begin(const BlockBegin& block, const OnEnd& onEnd) {
-    if (unused_.empty()) unused_.push_back(&entries_.emplace_back());
-    const auto [position, isNew] = index_.try_emplace({block.name, block.space}, unused_.back());
-    Entry& entry = *position->second;
-    if (isNew) {
-      unused_.pop_back();
-    } else {
-      retire(entry, onEnd);
+  // To null, if there is no such block.
+  Node** linkTo(uint64_t name, Space space) {
+    Node** link = &chainOf(name);
+    while (*link != nullptr && ((*link)->block.name != name || (*link)->block.space != space)) {
+      link = &(*link)->next;
     }
-    entry = {block};
-    if (uint64_t* total = totalFor(block)) *total += block.bytes;
-    return &entry;
+    return link;
   }
 
-  template <class OnEnd>
-  void endContext(const ContextEnd& end, const OnEnd& onEnd) {
-    if (end.context == 0) return;
-    std::vector<Key> ended;
-    for (const auto& [key, entry] : index_) {
-      if (entry->block.context == end.context && entry->block.header.time <= end.notAfter)
-        ended.push_back(key);
+  // There is no unused node, so all of them are alive.
+  [[gnu::noinline]] void addNode() {
+    if (nodes_.size() >= chains_.size()) {
+      chains_ = std::vector<Node*>(chains_.size() * 2);
+      --shift_;
+      for (Node& node : nodes_) node.next = std::exchange(chainOf(node.block.name), &node);
     }
-    for (const Key& key : ended) remove(index_.find(key), onEnd);
+    unused_ = &nodes_.emplace_back();
   }
 
   template <class OnEnd>
-  void remove(const auto& position, const OnEnd& onEnd) {
-    retire(*position->second, onEnd);
-    unused_.push_back(position->second);
-    // By its key: erasing a position would search on for the next one.
-    index_.erase(Key(position->first));
-  }
-
-  template <class OnEnd>
-  void retire(Entry& entry, const OnEnd& onEnd) {
-    if (uint64_t* total = totalFor(entry.block)) *total -= entry.block.bytes;
-    onEnd(entry);
+  void remove(Node** link, const OnEnd& onEnd) {
+    Node* node = *link;
+    if (uint64_t* total = totalFor(node->block)) *total -= node->block.bytes;
+    onEnd(static_cast<Entry&>(*node));
+    *link = std::exchange(node->next, unused_);
+    unused_ = node;
   }
 
   uint64_t* totalFor(const BlockBegin& block) {
@@ -142,10 +149,13 @@ class LiveBlocks {
     return occupiesDevice(block.kind) ? &usage.deviceBytes : nullptr;
   }
 
-  Index index_;
-  std::deque<Entry> entries_;
-  std::vector<Entry*> unused_;
+  static constexpr unsigned kFirstBits = 8;
+
+  std::vector<Node*> chains_ = std::vector<Node*>(size_t{1} << kFirstBits);
+  unsigned shift_ = 64 - kFirstBits;
+  Node* unused_ = nullptr;
   std::array<Usage, kMaxDevices> usage_{};
+  std::deque<Node> nodes_;
 };
 
 }  // namespace cuwhy::format

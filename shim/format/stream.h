@@ -56,6 +56,14 @@ inline std::optional<RecordView> takeRecord(std::string_view& stream) {
   return record;
 }
 
+inline std::string definitionsIn(std::string_view records) {
+  std::string definitions;
+  while (const auto record = takeRecord(records)) {
+    if (isDefinition(record->header.type)) definitions += record->bytes;
+  }
+  return definitions;
+}
+
 inline void appendText(std::string& tail, std::string_view text) {
   tail.append(text.substr(0, text.find('\0'))).push_back('\0');
 }

@@ -8,8 +8,9 @@
 
 .macro route
         .balign CUWHY_ENTRY_BYTES
-        movl $entry, %r11d
-        jmp dispatch
+        movq cuwhyThread@gottpoff(%rip), %r10
+        movl $entry, %fs:(%r10)
+        jmp *cuwhyHandlers + 8 * (entry >> CUWHY_ROUTE_BITS)(%rip)
         .set entry, entry + 1
 .endm
 
@@ -52,13 +53,6 @@ hookEntry\tag\symbol:
 cuwhyEntries:
         .cfi_startproc
 #include "cuda/hooks.def"
-
-dispatch:
-        movq cuwhyThread@gottpoff(%rip), %r10
-        movl %r11d, %fs:(%r10)
-        shrl $(CUWHY_ROUTE_BITS), %r11d
-        leaq cuwhyHandlers(%rip), %r10
-        jmp *(%r10, %r11, 8)
         .cfi_endproc
 
 // The real dlsym answers RTLD_NEXT and RTLD_DEFAULT by its return address, so a lookup that is not

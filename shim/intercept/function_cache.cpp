@@ -8,6 +8,13 @@
 namespace cuwhy {
 namespace {
 
+// User addresses have 47 bits, which leaves room to pack a key and an answer in one word each.
+constexpr int kAddressBits = 47;
+constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
+constexpr uint64_t kFound = uint64_t{1} << 63;
+// The keys below are the hooks' routes.
+constexpr uint32_t kFirstHelperKey = 1 << 15;
+
 struct Entry {
   std::atomic<uint64_t> question;
   // With kFound: the unload count and the address. Without: the loader's change count.
@@ -34,7 +41,7 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
                          Search search) noexcept {
   Entry* entry = entryFor(uint64_t{key} << kAddressBits | reinterpret_cast<uintptr_t>(anchor));
   const uint64_t answer = entry != nullptr ? entry->answer.load(std::memory_order_relaxed) : 0;
-  const uint64_t stamp = currentStamp();
+  const uint64_t stamp = kFound | uint64_t{unloadCount()} << kAddressBits;
   if ((answer & ~kAddressMask) == stamp) return reinterpret_cast<void*>(answer & kAddressMask);
   const uint64_t changes = loaderChangeCount();
   if (answer == changes) return nullptr;
@@ -55,9 +62,14 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
   }
 }
 
-uint32_t newHelperKey() {
-  static std::atomic<uint32_t> next = kFirstHelperKey;
-  return next++;
+[[gnu::noinline]] void* HelperBase::lookUp(const void* anchor) const {
+  static std::atomic<uint32_t> nextKey = kFirstHelperKey;
+  uint32_t key = key_.load(std::memory_order_relaxed);
+  if (key == 0) key_ = key = nextKey++;
+  const uint32_t unloads = unloadCount();
+  void* function = findFunctionCached(key, name_, nullptr, anchor, Search::Nearest);
+  if (function != nullptr) known_.remember(anchor, function, unloads);
+  return function;
 }
 
 }  // namespace cuwhy

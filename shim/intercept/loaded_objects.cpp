@@ -18,12 +18,15 @@ struct Object {
 
   std::span<const Elf64_Phdr> segments() const { return {info.dlpi_phdr, info.dlpi_phnum}; }
 
-  bool contains(const void* address) const {
+  const Elf64_Phdr* segmentAt(const void* address) const {
     const uintptr_t offset = reinterpret_cast<uintptr_t>(address) - info.dlpi_addr;
-    return std::ranges::any_of(segments(), [&](const Elf64_Phdr& segment) {
-      return segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
-    });
+    for (const Elf64_Phdr& segment : segments()) {
+      if (segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz) return &segment;
+    }
+    return nullptr;
   }
+
+  bool contains(const void* address) const { return segmentAt(address) != nullptr; }
 
   ElfObject elf() const {
     const auto all = segments();
@@ -142,6 +145,15 @@ std::optional<ObjectDescription> describeObjectAt(const void* address) {
   return found;
 }
 
+std::optional<dl_phdr_info> headersAt(const void* address) {
+  std::optional<dl_phdr_info> found;
+  forEachObject([&](const Object& object) {
+    if (object.contains(address)) found = object.info;
+    return found.has_value();
+  });
+  return found;
+}
+
 std::optional<ElfObject> objectAt(const void* address) {
   std::optional<ElfObject> found;
   forEachObject([&](const Object& object) {
@@ -149,6 +161,13 @@ std::optional<ElfObject> objectAt(const void* address) {
     return found.has_value();
   });
   return found;
+}
+
+AddressRange rangeAround(const void* address) {
+  const auto headers = headersAt(address);
+  const Elf64_Phdr* segment = headers ? Object{*headers}.segmentAt(address) : nullptr;
+  if (segment == nullptr) return {reinterpret_cast<uintptr_t>(address), 1};
+  return {headers->dlpi_addr + segment->p_vaddr, segment->p_memsz};
 }
 
 bool isInShim(uintptr_t address) {

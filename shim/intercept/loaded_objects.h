@@ -26,6 +26,15 @@ std::optional<ObjectDescription> describeObjectAt(const void* address);
 
 // Valid while that object stays loaded.
 std::optional<ElfObject> objectAt(const void* address);
+std::optional<dl_phdr_info> headersAt(const void* address);
+
+struct AddressRange {
+  uintptr_t begin;
+  uintptr_t size;
+};
+
+// Of the loaded segment that `address` is in, or else of that one byte.
+AddressRange rangeAround(const void* address);
 
 bool isInShim(uintptr_t address);
 bool isLoadedCode(const void* address);

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "intercept/function_cache.h"
-#include "record/thread.h"
 
 extern "C" char cuwhyEntries[] __attribute__((visibility("hidden")));
 
@@ -30,6 +29,23 @@ struct HandedOut {
 };
 std::array<HandedOut, kMaxHooks * kRoutes> handedOut;
 
+// By hook, then by route. Few objects call any one function often.
+struct alignas(64) Linked {
+  std::array<KnownFunction, 4> callers;
+};
+std::array<std::array<Linked, kFirstHandedOut>, kMaxHooks> linked;
+
+[[gnu::noinline]] void* findLinked(uint32_t entry, const void* caller) {
+  const Hook& hook = allHooks()[entry / kRoutes];
+  const char* version = kSymbolVersions[static_cast<size_t>(hook.api)][entry % kRoutes];
+  const uint32_t unloads = unloadCount();
+  void* real = findFunctionCached(entry, hook.symbol, version, caller, Search::AsLinked);
+  for (KnownFunction& known : linked[entry / kRoutes][entry % kRoutes].callers) {
+    if (real == nullptr || known.remember(caller, real, unloads)) break;
+  }
+  return real;
+}
+
 bool claim(HandedOut& slot, void* expected, void* real) {
   if (!slot.real.compare_exchange_strong(expected, real)) return expected == real;
   slot.wasInObject = objectAt(real).has_value();
@@ -45,13 +61,16 @@ const Hook* findHook(std::string_view symbol) {
   return found != hooks.end() ? &*found : nullptr;
 }
 
-Route takeRoute(const void* caller) noexcept {
-  const uint32_t entry = cuwhyThread.route;
+void* entryPoint(size_t entry) { return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES]; }
+
+[[gnu::hot]] Route takeRoute(uint32_t entry, const void* caller) noexcept {
   const Hook& hook = allHooks()[entry / kRoutes];
   const uint32_t route = entry % kRoutes;
   if (route >= kFirstHandedOut) return {hook, handedOut[entry].real.load()};
-  const char* version = kSymbolVersions[static_cast<size_t>(hook.api)][route];
-  return {hook, findFunctionCached(entry, hook.symbol, version, caller, Search::AsLinked)};
+  for (const KnownFunction& known : linked[entry / kRoutes][route].callers) {
+    if (void* real = known.find(caller)) return {hook, real};
+  }
+  return {hook, findLinked(entry, caller)};
 }
 
 void* handOut(const Hook& hook, void* real) noexcept {
@@ -59,13 +78,13 @@ void* handOut(const Hook& hook, void* real) noexcept {
   const size_t first = indexOf(hook) * kRoutes + kFirstHandedOut;
   const size_t end = (indexOf(hook) + 1) * kRoutes;
   for (size_t entry = first; entry < end; ++entry) {
-    if (claim(handedOut[entry], nullptr, real)) return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES];
+    if (claim(handedOut[entry], nullptr, real)) return entryPoint(entry);
   }
   // A job that reloads a library gets new pointers each time, and cannot use the old ones.
   for (size_t entry = first; entry < end; ++entry) {
     void* old = handedOut[entry].real;
     if (handedOut[entry].wasInObject && !objectAt(old) && claim(handedOut[entry], old, real)) {
-      return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES];
+      return entryPoint(entry);
     }
   }
   return real;

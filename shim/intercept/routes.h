@@ -8,7 +8,7 @@
 #pragma once
 
 #define CUWHY_ROUTE_BITS 4
-#define CUWHY_ENTRY_BYTES 16
+#define CUWHY_ENTRY_BYTES 32
 
 #ifndef __ASSEMBLER__
 
@@ -16,22 +16,9 @@
 #include <span>
 #include <string_view>
 
-#include "format/records.h"
+#include "intercept/hook.h"
 
 namespace cuwhy {
-
-enum class When : uint8_t { Always, OnFailure, Never };
-
-struct Hook {
-  const char* symbol;
-  const char* name;  // as documented, without _v2 or _ptsz
-  format::Api api;
-  When recorded;
-  int since;  // the driver API version from which `name` means this symbol; 0 if it never does
-  // NVIDIA's names, separated by spaces. A result has a star: its value is recorded, not its
-  // address.
-  const char* parameters;
-};
 
 constexpr size_t kMaxHooks = 256;
 
@@ -47,8 +34,10 @@ struct Route {
   void* real;  // null if no loaded library defines it
 };
 
-// For the entry point that this thread has just come through.
-Route takeRoute(const void* caller) noexcept;
+void* entryPoint(size_t entry);
+
+// For an entry point, and the address that it will return to.
+Route takeRoute(uint32_t entry, const void* caller) noexcept;
 
 // An entry point that leads through `hook` to `real`; `real` itself if none is left.
 void* handOut(const Hook& hook, void* real) noexcept;

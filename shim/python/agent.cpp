@@ -45,7 +45,7 @@ void record(int kind, uint64_t address, std::string_view texts) {
   Log* log = wasKeptFromCuda ? Process::current().log() : Process::current().logIfOpen();
   if (log == nullptr) return;
   if (kind == kExiting) {
-    stopWalkingOtherThreads();
+    stopWalkingOtherThreads(*log);
   } else if (kind == kException) {
     std::string masked;
     const auto parts = format::splitTexts(texts);

@@ -10,9 +10,13 @@
     return symbol.near(nullptr);                          \
   }())
 
+#define PYTHON_TYPE(name) reinterpret_cast<uintptr_t>(PYTHON_SYMBOL(name, void*))
+
 namespace cuwhy::python {
 
 using Object = void*;
+
+inline bool isLoaded() { return PYTHON_SYMBOL(Py_IsInitialized, void*) != nullptr; }
 
 inline bool isRunning() {
   const auto isInitialised = PYTHON_SYMBOL(Py_IsInitialized, int (*)());

@@ -1,5 +1,5 @@
 // Where CPython keeps what a stack walk needs, as offsets in bytes. These are private to each
-// version, so stack.cpp checks them against the running interpreter before it trusts them.
+// version, so frames.cpp checks them against the running interpreter before it trusts them.
 #pragma once
 
 #include <array>
@@ -22,7 +22,7 @@ struct Layout {
 };
 
 // clang-format off
-constexpr std::array<Layout, 7> kLayouts{{
+inline constexpr std::array<Layout, 7> kLayouts{{
     { 8, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 48, 72},
     { 9, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 48, 72},
     {10, 24, kNone, 24, 32,  96, kNone, 352, 104, 112, 40, 120, kNone, 48, 72},

@@ -11,7 +11,11 @@ namespace cuwhy {
 // 0 if the thread has none.
 uint32_t recordPythonStack(Log& log);
 
+// Looking for Python takes the loader's lock. So a process that had none is looked at again only
+// here, which is worth asking when its native stack is new. True once.
+bool hasPythonArrived();
+
 // The interpreter is about to free the frames of every thread but the calling one.
-void stopWalkingOtherThreads();
+void stopWalkingOtherThreads(const Log& log);
 
 }  // namespace cuwhy

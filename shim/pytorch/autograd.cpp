@@ -27,7 +27,7 @@ struct RunningNode {
 struct ForwardLines {
   static constexpr uint64_t kWindow = 1 << 17;
 
-  const Process* process = nullptr;
+  const Log* log = nullptr;  // another after a fork
   std::atomic<uint64_t> first = 0;
   std::atomic<uint64_t> end = 0;
   std::atomic<uint64_t> endedAt = 0;  // when its thread ended, counted in threads; 0 while it lives
@@ -45,42 +45,53 @@ constexpr uint64_t kNoNumber = UINT64_MAX;
 constexpr size_t kEndedThreadsKept = 8;
 
 struct Autograd {
-  Interner nodes;
   const bool isAlwaysNaming = !variable(kAlwaysNameVariable).empty();
   std::atomic<bool> isChecked = false;
   std::atomic<bool> areNumbersWrong = false;
+  // Most jobs make all their nodes on the main thread, whose lines are then read without the lock.
+  std::atomic<const ForwardLines*> soleLines = nullptr;
   std::atomic<uint64_t> threadsEnded = 0;
-  std::mutex mutex;
+  SpinLock lock;
   std::list<ForwardLines> threads;
   std::optional<pthread_key_t> endOfThread;
+  Interner nodes;
 };
 
 void noteEndOfThread(void* lines) {
   auto* ended = static_cast<ForwardLines*>(lines);
-  if (ended->process == &Process::current()) {
+  if (Process::current().owns(ended->log)) {
     ended->endedAt = ++processState<Autograd>().threadsEnded;
   }
   cuwhyThread.forwardLines = nullptr;
 }
 
 // DataParallel starts new threads for every forward pass, and they are gone by the backward one.
-ForwardLines& linesOfThisThread(uint64_t number) {
+[[gnu::cold, gnu::noinline]] ForwardLines& startLines(const Log& log, uint64_t number) {
   ForwardLines*& own = cuwhyThread.forwardLines;
-  if (own != nullptr && own->process == &Process::current()) return *own;
   auto& autograd = processState<Autograd>();
-  const std::scoped_lock lock(autograd.mutex);
+  const std::scoped_lock lock(autograd.lock);
   autograd.threads.remove_if([&](const ForwardLines& lines) {
     return lines.endedAt != 0 && lines.endedAt + kEndedThreadsKept <= autograd.threadsEnded;
   });
   own = &autograd.threads.emplace_back();
-  own->process = &Process::current();
+  own->log = &log;
   own->first = number;
+  // The main thread's lines are never freed.
+  const bool isMain = log.threadId() == log.header().file.pid;
+  autograd.soleLines = isMain && autograd.threads.size() == 1 ? own : nullptr;
+  if (isMain) return *own;
   if (!autograd.endOfThread &&
       pthread_key_create(&autograd.endOfThread.emplace(), noteEndOfThread) != 0) {
     autograd.endOfThread.reset();
   }
   if (autograd.endOfThread) pthread_setspecific(*autograd.endOfThread, own);
   return *own;
+}
+
+// Null if it has made no node in this process.
+ForwardLines* linesOfThisThread() {
+  ForwardLines* own = cuwhyThread.forwardLines;
+  return own != nullptr && Process::current().owns(own->log) ? own : nullptr;
 }
 
 // Node's first field, after what it inherits: a weak pointer to itself, or later a word of counts.
@@ -91,13 +102,11 @@ uint64_t sequenceNumberOf(const void* node) {
 }
 
 // Where two threads could have made the node at different lines, neither is given.
-uint32_t findForwardStack(uint64_t number, bool isNested) {
-  auto& autograd = processState<Autograd>();
-  const ForwardLines* own = cuwhyThread.forwardLines;
-  const std::scoped_lock lock(autograd.mutex);
+[[gnu::noinline]] uint32_t findAmongThreads(Autograd& autograd, uint64_t number, bool isNested) {
+  const ForwardLines* own = linesOfThisThread();
+  const std::scoped_lock lock(autograd.lock);
   // A nested pass belongs to a checkpoint, whose forward part this thread has just run again.
-  const auto ownStack =
-      own != nullptr && own->process == &Process::current() ? own->stackOf(number) : std::nullopt;
+  const auto ownStack = own != nullptr ? own->stackOf(number) : std::nullopt;
   if (isNested && ownStack) return *ownStack;
   for (const bool wantsLiving : {true, false}) {
     std::optional<uint32_t> found;
@@ -130,6 +139,21 @@ void checkLayout(const void* node) {
                                     "this PyTorch's autograd nodes are not laid out as expected");
 }
 
+[[gnu::cold, gnu::noinline]] void prepareNode(const void* node) {
+  ownWork([&] {
+    checkLayout(node);
+    // The interpreter answers when the pass is over, with the gradients in place.
+    if (processState<Autograd>().isAlwaysNaming) askForNames();
+  });
+}
+
+[[gnu::cold, gnu::noinline]] void recordBackwardError(Log& log) {
+  ownWork([&] {
+    log.append(format::BackwardError{.origin = recordOrigin(log, false)});
+    askForNames();
+  });
+}
+
 std::pair<uint16_t, uint32_t> describe(Log& log, const RunningNode& running) {
   auto& autograd = processState<Autograd>();
   const char* name = classOf(running.node);
@@ -137,7 +161,10 @@ std::pair<uint16_t, uint32_t> describe(Log& log, const RunningNode& running) {
       log, reinterpret_cast<uintptr_t>(name),
       [&](uint32_t fresh) { log.append(format::AutogradNode{.id = fresh}, name); });
   if (autograd.areNumbersWrong) return {id, 0};
-  return {id, findForwardStack(sequenceNumberOf(running.node), running.outer != nullptr)};
+  const uint64_t number = sequenceNumberOf(running.node);
+  const ForwardLines* sole = autograd.soleLines.load(std::memory_order_acquire);
+  return {id, sole != nullptr ? sole->stackOf(number).value_or(0)
+                              : findAmongThreads(autograd, number, running.outer != nullptr)};
 }
 
 }  // namespace
@@ -162,7 +189,8 @@ TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incre
   cuwhyThread.hasMadeNode = true;
   if (Log* log = Process::current().logIfOpen()) {
     ownWork([&] {
-      ForwardLines& lines = linesOfThisThread(number);
+      ForwardLines* known = linesOfThisThread();
+      ForwardLines& lines = known != nullptr ? *known : startLines(*log, number);
       lines.stacks[number % ForwardLines::kWindow].store(recordPythonStack(*log),
                                                          std::memory_order_relaxed);
       lines.end.store(number + 1, std::memory_order_release);
@@ -179,19 +207,12 @@ TORCH_HOOK(
   const RunningNode running{node, cuwhyThread.runningNode};
   const Scoped<const RunningNode> scoped(cuwhyThread.runningNode, &running);
   Log* log = Process::current().logIfOpen();
-  if (log != nullptr) {
-    ownWork([&] {
-      checkLayout(node);
-      // The interpreter answers when the pass is over, with the gradients in place.
-      if (processState<Autograd>().isAlwaysNaming) askForNames();
-    });
+  const auto* autograd = Process::current().stateIfMade<Autograd>();
+  if (log != nullptr && (autograd == nullptr || !autograd->isChecked || autograd->isAlwaysNaming)) {
+    prepareNode(node);
   }
   OnUnwind guard{[&] {
-    if (log == nullptr) return;
-    ownWork([&] {
-      log->append(format::BackwardError{.origin = recordOrigin(*log, false)});
-      askForNames();
-    });
+    if (log != nullptr) recordBackwardError(*log);
   }};
   real_evaluateFunction()(engine, task, node, inputs, queue);
   guard.isDone = true;

@@ -7,12 +7,12 @@
 #include "intercept/function_cache.h"
 
 // Declares `name` as the shim's definition of `mangled`, and real_`name`() as PyTorch's own.
-#define TORCH_HOOK(Result, name, mangled, ...)                                  \
-  __attribute__((visibility("default"))) Result name(__VA_ARGS__) asm(mangled); \
-  static auto real_##name() {                                                   \
-    static constinit ::cuwhy::Helper<decltype(&name)> real(mangled);            \
-    return real.near(nullptr);                                                  \
-  }                                                                             \
+#define TORCH_HOOK(Result, name, mangled, ...)                                       \
+  __attribute__((visibility("default"), hot)) Result name(__VA_ARGS__) asm(mangled); \
+  static auto real_##name() {                                                        \
+    static constinit ::cuwhy::Helper<decltype(&name)> real(mangled);                 \
+    return real.near(nullptr);                                                       \
+  }                                                                                  \
   Result name(__VA_ARGS__)
 
 namespace cuwhy {

@@ -19,7 +19,8 @@ constexpr size_t kHighestRank = 64;
 constexpr int kDtypeShift = 56;
 
 // Word 0 is where the result goes, or the tensor to resize; words 1 and 2 are the sizes.
-Word request(Function real, const Words& words, int32_t dtype, bool hasStrides) {
+[[gnu::always_inline]] inline Word request(Function real, const Words& words, int32_t dtype,
+                                           bool hasStrides) {
   const auto callReal = [&] { return std::apply(real, words); };
   if (words[2] > kHighestRank) return callReal();
   TensorRequest request{{reinterpret_cast<const int64_t*>(words[1]), words[2]},
@@ -37,7 +38,8 @@ Word request(Function real, const Words& words, int32_t dtype, bool hasStrides) 
 Word implementationOf(Word tensor) { return *reinterpret_cast<const Word*>(tensor); }
 
 // Operators often make an empty tensor and then resize it, and a resize does not say the dtype.
-Word create(Function real, const Words& words, int32_t dtype, bool hasStrides) {
+[[gnu::always_inline]] inline Word create(Function real, const Words& words, int32_t dtype,
+                                          bool hasStrides) {
   const Word result = request(real, words, dtype, hasStrides);
   auto& recent = cuwhyThread.lastEmptyTensors;
   const Word made = implementationOf(words[0]);
@@ -51,7 +53,7 @@ Word create(Function real, const Words& words, int32_t dtype, bool hasStrides) {
   return result;
 }
 
-Word resize(Function real, const Words& words) {
+[[gnu::always_inline]] inline Word resize(Function real, const Words& words) {
   int32_t dtype = format::kUnknownDtype;
   for (const uint64_t entry : cuwhyThread.lastEmptyTensors) {
     if (entry << 8 == implementationOf(words[0]) << 8) {

@@ -28,9 +28,10 @@ struct Caching {
 };
 
 struct Tensors {
-  Interner shapes;
   std::atomic<bool> isRefusalDefined = false;
   std::atomic<bool> areRuntimeCalls = false;
+  KnownFunction allocator;  // only its object matters
+  Interner shapes;
 };
 
 // c10::Device
@@ -68,17 +69,20 @@ void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
   const uint32_t shape = recordShape(log, bytes);
   // Without a shape, only the native frames can tell a workspace from a storage. A small one
   // is not worth them.
-  log.append(format::BlockBegin{.origin = recordOrigin(log, shape == 0 && bytes >= kMiB),
-                                .name = reinterpret_cast<uintptr_t>(pointer),
-                                .bytes = bytes,
-                                .space = format::Space::Tensor,
-                                .kind = format::BlockKind::Tensor,
-                                .device = static_cast<int16_t>(device),
-                                .shape = shape});
+  const format::Origin origin = recordOrigin(log, shape == 0 && bytes >= kMiB);
+  Log::Writer(log).append([&] {
+    return format::BlockBegin{.origin = origin,
+                              .name = reinterpret_cast<uintptr_t>(pointer),
+                              .bytes = bytes,
+                              .space = format::Space::Tensor,
+                              .kind = format::BlockKind::Tensor,
+                              .device = static_cast<int16_t>(device),
+                              .shape = shape};
+  });
   cuwhyThread.hasMadeNode = false;
 }
 
-void recordRefusal(Log& log, uint64_t bytes, int device) {
+[[gnu::cold, gnu::noinline]] void recordRefusal(Log& log, uint64_t bytes, int device) {
   if (TensorRequest* request = cuwhyThread.tensorRequest) request->isRefusalRecorded = true;
   if (!processState<Tensors>().isRefusalDefined.exchange(true)) {
     log.append(format::CallDefinition{.id = kRefusalDefinition, .api = format::Api::Framework},
@@ -97,7 +101,8 @@ void recordRefusal(Log& log, uint64_t bytes, int device) {
 }
 
 // Called under the allocator's lock, so a free is recorded before its address can be used again.
-void onUsage(const void* pointer, int64_t bytes, Device device) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void onUsage(const void* pointer, int64_t bytes,
+                                                       Device device) {
   // A forked worker frees the tensors that it inherited, without ever using CUDA.
   Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr;
   if (log == nullptr) return;
@@ -105,21 +110,28 @@ void onUsage(const void* pointer, int64_t bytes, Device device) {
     if (bytes > 0) {
       beginTensor(*log, pointer, static_cast<uint64_t>(bytes), device.index);
     } else {
-      log->append(format::BlockEnd{.name = reinterpret_cast<uintptr_t>(pointer),
-                                   .notAfter = log->lastTime(),
-                                   .space = format::Space::Tensor});
+      Log::Writer(*log).append([&] {
+        return format::BlockEnd{.name = reinterpret_cast<uintptr_t>(pointer),
+                                .notAfter = log->lastTime(),
+                                .space = format::Space::Tensor};
+      });
     }
   });
 }
 
 bool isFromAllocator(const HookedCall& call) {
+  KnownFunction& allocator = processState<Tensors>().allocator;
+  if (allocator.find(call.caller()) != nullptr) return true;
+  const uint32_t unloads = unloadCount();
   const auto caller = objectAt(call.caller());
-  return caller && std::strcmp(caller->soname(), "libc10_cuda.so") == 0;
+  if (!caller || std::strcmp(caller->soname(), "libc10_cuda.so") != 0) return false;
+  allocator.remember(call.caller(), const_cast<void*>(call.caller()), unloads);
+  return true;
 }
 
 }  // namespace
 
-void onRequestFailed(TensorRequest& request) {
+[[gnu::cold, gnu::noinline]] void onRequestFailed(TensorRequest& request) {
   // PyTorch 1 and the cudaMallocAsync allocator do not announce a refusal.
   Log* log = Process::current().logIfOpen();
   if (log == nullptr || request.isRefusalRecorded ||

@@ -1,46 +1,94 @@
 // A process's log. Records go into the current chunk of the mapped ring. Before a chunk is used
 // again it is appended to the history, while the bound allows, and folded into the summary.
-//
-// The bound is shared out as: half for the start of the run, an eighth for definitions, an eighth
-// at most for the chunks, and a quarter for the summary.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <mutex>
 #include <string>
 #include <string_view>
 
-#include <algorithm>
 #include "format/files.h"
 #include "format/stream.h"
+#include "record/clock.h"
+#include "record/history.h"
 #include "record/ring_file.h"
+#include "record/spin_lock.h"
 #include "record/summary.h"
+#include "record/thread.h"
 #include "record/time_share.h"
 
 namespace cuwhy {
 
-class Log {
+class alignas(64) Log {
  public:
   // Takes a name in `folder` that no other process has. Throws std::system_error.
   Log(const std::string& folder, uint64_t maxBytes, uint32_t launcherPid);
 
-  // Fills in the record's size, thread and time. A tail that is too long is cut.
+  // Holds the log, for records that belong to one moment.
+  class Writer {
+   public:
+    explicit Writer(Log& log) : log_(log), thread_(log.threadId()), lock_(log.lock_) {}
+
+    // Fills in the record's size, thread and time. A tail that is too long is cut. `make` returns
+    // the record, which is so built in its place: a copy would wait for the stores of its fields.
+    template <class Make, class Record = std::invoke_result_t<Make>>
+    void append(const Make& make, std::string_view tail = {}) {
+      static_assert(sizeof(Record) % 8 == 0);
+      tail = tail.substr(0, format::kMaxRecordSize - sizeof(Record));
+      const auto size = static_cast<uint16_t>((sizeof(Record) + tail.size() + 7) & ~size_t{7});
+      if (log_.usedBytes_ + size > log_.roomBytes_) [[unlikely]] {
+        log_.startNextChunk();
+      }
+      constexpr format::RecordType kType = Record{}.header.type;
+      if (format::isDefinition(kType)) log_.definitionBytes_ += size;
+
+      char* place = reinterpret_cast<char*>(log_.chunk_ + 1) + log_.usedBytes_;
+      (new (place) Record(make()))->header = {kType, size, thread_, time_};
+      copyWords(tail, place + sizeof(Record));
+      log_.lastTime_.store(time_++, std::memory_order_release);
+      std::atomic_ref(log_.chunk_->usedBytes)
+          .store(log_.usedBytes_ += size, std::memory_order_release);
+      // The ring has left the cache by the time that it is used again.
+      __builtin_prefetch(place + 256, 1);
+    }
+
+   private:
+    // Most tails are a few words, for which a call of memcpy costs more than the copy. The compiler
+    // would turn plain stores into one.
+    static void copyWords(std::string_view bytes, char* place) {
+      auto* word = reinterpret_cast<uint64_t*>(place);
+      for (; bytes.size() >= 8; bytes.remove_prefix(8)) {
+        std::atomic_ref(*word++).store(format::load<uint64_t>(bytes), std::memory_order_relaxed);
+      }
+      if (!bytes.empty()) *word = format::load<uint64_t>(bytes);
+    }
+
+    Log& log_;
+    const uint32_t thread_;
+    const std::scoped_lock<SpinLock> lock_;
+    uint64_t time_ = std::max(log_.clock_.now(), log_.lastTime() + 1);
+  };
+
   template <class Record>
   void append(const Record& record, std::string_view tail = {}) {
-    appendBytes(format::bytesOf(record), tail);
+    Writer(*this).append([&] { return record; }, tail);
+  }
+
+  // The kernel's id of the calling thread.
+  uint32_t threadId() const {
+    if (cuwhyThread.log != this) identifyThread();
+    return cuwhyThread.id;
   }
 
   // No record written so far is later, and every record to come is.
   uint64_t lastTime() const { return lastTime_.load(std::memory_order_acquire); }
 
   // False once definitions have used their share; events then go without new stacks.
-  bool hasRoomForDefinitions() const {
-    return definitionBytes_.load(std::memory_order_relaxed) < definitionShare() - kEssentialBytes;
-  }
+  bool hasRoomForDefinitions() const;
 
-  format::RingHeader& header() const {
-    return *reinterpret_cast<format::RingHeader*>(ring_.data());
-  }
+  format::RingHeader& header() const { return *header_; }
 
   // Safe in a signal handler.
   void markEnding(format::Ending ending, int exitCode) const;
@@ -51,31 +99,25 @@ class Log {
   void copyHomeSoon();
 
  private:
-  // Kept back for the definitions that no event can do without.
-  static constexpr uint64_t kEssentialBytes = 65536;
-
-  // Each also takes memory in the job.
-  uint64_t definitionShare() const {
-    return std::min(maxBytes_ / 8, std::max<uint64_t>(maxBytes_ / 32, 8 << 20));
-  }
-  void appendBytes(std::string_view fixed, std::string_view tail);
+  format::RingHeader* startHeader(uint64_t maxBytes, uint32_t launcherPid);
+  void identifyThread() const;
   void startNextChunk();
-  void appendToHistory(const format::ChunkHeader& chunk, std::string_view records);
-  format::ChunkHeader& chunkAt(uint64_t sequence) const;
-  uint64_t now() const;
 
-  const uint64_t maxBytes_;
-  const uint64_t clockOffset_;
+  // What every record needs comes first.
+  SpinLock lock_;
+  uint32_t usedBytes_ = 0;
+  uint32_t roomBytes_ = 0;
+  format::ChunkHeader* chunk_ = nullptr;
+  std::atomic<uint64_t> lastTime_ = 0;
+  Clock clock_;
+
   const std::string stem_;
   RingFile ring_;
+  format::RingHeader* const header_;
+  History history_;
   Summary summary_;
   TimeShare copying_{std::chrono::milliseconds(100), 100};
-
-  std::mutex mutex_;
-  uint64_t sequence_ = 1;
-  uint64_t historyBytes_ = sizeof(format::FileHeader);
-  bool pastBound_ = false;
-  std::atomic<uint64_t> lastTime_ = 0;
+  uint64_t sequence_ = 0;
   std::atomic<uint64_t> definitionBytes_ = 0;
 };
 

@@ -1,5 +1,7 @@
 #include "record/native_stack.h"
 
+#include <pthread.h>
+
 #include <array>
 #include <map>
 
@@ -10,6 +12,22 @@
 #include "record/unwinder.h"
 
 namespace cuwhy {
+
+// The stacks that one thread has walked lately.
+struct RecentStacks {
+  static constexpr unsigned kPlaceBits = 5;
+
+  struct Stack {
+    const void* caller = nullptr;
+    uint32_t id = 0;
+    Trail trail;
+  };
+
+  const Log* log = nullptr;  // another after a fork
+  uint32_t unloads = 0;
+  std::array<std::array<Stack, 2>, 1 << kPlaceBits> places;
+};
+
 namespace {
 
 constexpr size_t kDeepestStack = 96;
@@ -24,12 +42,10 @@ struct Modules {
   std::map<uintptr_t, uint64_t> hashByBegin;
 };
 
-}  // namespace
-
-uint32_t recordNativeStack(Log& log) {
+uint32_t walkAndRecord(Log& log, StartFrame frame, Trail* trail) {
   std::array<uint64_t, kDeepestStack> addresses;
   const std::string_view tail(reinterpret_cast<const char*>(addresses.data()),
-                              unwind(addresses) * sizeof(uint64_t));
+                              unwind(frame, addresses, trail) * sizeof(uint64_t));
   // After an unload, the same addresses may be other code.
   const uint64_t hash = Interner::hashOf(tail) + unloadCount();
 
@@ -38,6 +54,48 @@ uint32_t recordNativeStack(Log& log) {
   recordModules(log);
   return interner.intern(log, hash,
                          [&](uint32_t id) { log.append(format::NativeStack{.id = id}, tail); });
+}
+
+void forgetRecentStacks(void* /*unused*/) {
+  delete std::exchange(cuwhyThread.recentStacks, nullptr);
+}
+
+// Null if nothing could free them at the thread's end.
+[[gnu::cold, gnu::noinline]] RecentStacks* startRecentStacks(const Log& log) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  static pthread_key_t endOfThread;
+  static bool hasKey = false;
+  pthread_once(&once, [] { hasKey = pthread_key_create(&endOfThread, forgetRecentStacks) == 0; });
+  forgetRecentStacks(nullptr);
+  if (!hasKey || pthread_setspecific(endOfThread, &cuwhyThread) != 0) return nullptr;
+  return cuwhyThread.recentStacks = new RecentStacks{&log, unloadCount()};
+}
+
+[[gnu::noinline]] uint32_t walkAgain(Log& log, StartFrame frame, const void* caller,
+                                     std::array<RecentStacks::Stack, 2>* place) {
+  if (place == nullptr) return walkAndRecord(log, frame, nullptr);
+  auto& [newer, older] = *place;
+  std::swap(newer, older);
+  newer.caller = caller;
+  return newer.id = walkAndRecord(log, frame, &newer.trail);
+}
+
+}  // namespace
+
+[[gnu::hot, gnu::noinline]] NativeStack recordNativeStack(Log& log, const void* caller) {
+  const auto* frame = static_cast<StartFrame>(__builtin_frame_address(0));
+  RecentStacks* recent = cuwhyThread.recentStacks;
+  if (recent == nullptr || recent->log != &log || recent->unloads != unloadCount()) {
+    recent = startRecentStacks(log);
+    if (recent == nullptr) return {walkAgain(log, frame, caller, nullptr), false};
+  }
+  const uint64_t site =
+      (reinterpret_cast<uintptr_t>(frame) << 16) + reinterpret_cast<uintptr_t>(caller);
+  auto& place = recent->places[site * 0x9e3779b97f4a7c15 >> (64 - RecentStacks::kPlaceBits)];
+  for (const RecentStacks::Stack& stack : place) {
+    if (stack.caller == caller && stack.trail.isRepeatedFrom(frame)) return {stack.id, true};
+  }
+  return {walkAgain(log, frame, caller, &place), false};
 }
 
 void recordModules(Log& log) {

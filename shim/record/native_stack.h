@@ -8,8 +8,14 @@
 
 namespace cuwhy {
 
-// The calling thread's stack, without the shim's own frames.
-uint32_t recordNativeStack(Log& log);
+struct NativeStack {
+  uint32_t id;
+  bool isRepeated;  // then none of its code has been loaded since it was last walked
+};
+
+// The calling thread's stack, without the shim's own frames. `caller`, the address that the hook
+// returns to, only helps to tell recent stacks apart.
+NativeStack recordNativeStack(Log& log, const void* caller);
 
 // Records the objects that were loaded since the last call.
 void recordModules(Log& log);

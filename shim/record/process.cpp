@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -31,37 +30,24 @@ void recordExit(int exitCode, void* /*unused*/) {
 
 }  // namespace
 
-Process::Root Process::root;
+constinit Process Process::instance;
 
-Process& Process::create() {
-  static std::atomic<bool> watchingForks = false;
-  if (!watchingForks.exchange(true)) {
-    madvise(&root, sizeof root, MADV_WIPEONFORK);
-    pthread_atfork(nullptr, nullptr, [] { root.process = nullptr; });
-  }
-  auto* fresh = new Process;
-  Process* existing = nullptr;
-  if (root.process.compare_exchange_strong(existing, fresh)) return *fresh;
-  delete fresh;
-  return *existing;
-}
-
-void identifyThread(const Process& process) {
-  static std::atomic<uint16_t> threadsSeen = 0;
-  cuwhyThread.process = &process;
-  cuwhyThread.id = static_cast<uint32_t>(syscall(SYS_gettid));
-  cuwhyThread.inFlightSlot = threadsSeen++ % format::kInFlightSlots;
+void Process::watchForks() {
+  static std::atomic<bool> isWatching = false;
+  if (isWatching.exchange(true)) return;
+  madvise(&instance, sizeof instance, MADV_WIPEONFORK);
+  pthread_atfork(nullptr, nullptr, [] { new (&instance) Process; });
 }
 
 Log* Process::existingLog() noexcept {
-  const Process* process = root.process.load(std::memory_order_acquire);
-  Log* log = process != nullptr ? process->log_.load(std::memory_order_acquire) : nullptr;
+  Log* log = instance.logIfOpen();
   // A vfork child shares its parent's memory.
   return log != nullptr && log->header().file.pid == static_cast<uint32_t>(getpid()) ? log
                                                                                      : nullptr;
 }
 
-void Process::turnOff(const char* why) noexcept {
+[[gnu::cold, gnu::noinline]] void Process::turnOff(const char* why) noexcept {
+  watchForks();
   if (off_.exchange(true)) return;
   log_ = nullptr;
   std::array<char, 1024> message{};
@@ -76,15 +62,17 @@ void Process::reportLayerOff(const char* layer, const std::string& why) {
   if (Log* open = log()) open->append(format::LayerOff{}, format::joinTexts({layer, why}));
 }
 
-size_t Process::assignIndex(std::atomic<int>& index) {
-  static std::atomic<int> assigned = 0;
-  int known = -1;
-  const int fresh = assigned++;
-  return static_cast<size_t>(index.compare_exchange_strong(known, fresh) ? fresh : known);
+uint32_t Process::assignIndex(std::atomic<uint32_t>& index) {
+  static std::atomic<uint32_t> assigned = 0;
+  uint32_t known = index;
+  if (known != 0) return known;
+  const uint32_t fresh = ++assigned;
+  return index.compare_exchange_strong(known, fresh) ? fresh : known;
 }
 
-Log* Process::openLog() {
+[[gnu::cold, gnu::noinline]] Log* Process::openLog() {
   const HarmlessIo harmless;
+  watchForks();
   const std::scoped_lock lock(opening_);
   if (log_ != nullptr || off_) return log_;
   try {
@@ -98,6 +86,7 @@ Log* Process::openLog() {
 
     static std::atomic<bool> watchingExit = false;
     if (!watchingExit.exchange(true)) on_exit(recordExit, nullptr);
+    opened_ = log;
     log_ = log;
   } catch (const std::exception& error) {
     turnOff(error.what());

@@ -1,7 +1,7 @@
 // State that belongs to one process, and the way into it.
 //
 // A forked child must inherit none of it: a lock may be held by a thread that no longer exists,
-// and the log is the parent's. So all of it hangs from one pointer that a fork clears, and none of
+// and the log is the parent's. So all of it hangs from one page that a fork clears, and none of
 // it is ever destroyed, since threads go on calling CUDA while the process exits.
 #pragma once
 
@@ -16,12 +16,10 @@
 
 namespace cuwhy {
 
-class Process {
+// A page of its own, so that the kernel can clear it in a child that no fork handler ran in.
+class alignas(4096) Process {
  public:
-  static Process& current() {
-    Process* process = root.process.load(std::memory_order_acquire);
-    return process != nullptr ? *process : create();
-  }
+  static Process& current() { return instance; }
 
   // Null in a process that has recorded nothing. Safe in a signal handler and after vfork.
   static Log* existingLog() noexcept;
@@ -35,6 +33,9 @@ class Process {
   // Null until the process has called CUDA.
   Log* logIfOpen() const { return log_.load(std::memory_order_acquire); }
 
+  // False for a log from before a fork.
+  bool owns(const Log* log) const { return log == opened_.load(std::memory_order_relaxed); }
+
   // Says, here and in the dump, that one layer has failed its check.
   void reportLayerOff(const char* layer, const std::string& why);
 
@@ -44,22 +45,30 @@ class Process {
   // This process's instance of T.
   template <class T>
   T& state() {
-    static std::atomic<int> index{-1};
-    std::atomic<void*>& slot = states_[indexFor(index)];
-    void* existing = slot.load(std::memory_order_acquire);
-    return existing != nullptr ? *static_cast<T*>(existing) : fill<T>(slot);
+    T* existing = stateIfMade<T>();
+    return existing != nullptr ? *existing : make<T>();
+  }
+
+  template <class T>
+  T* stateIfMade() const {
+    return static_cast<T*>(
+        states_[indexOf<T>.load(std::memory_order_relaxed)].load(std::memory_order_acquire));
   }
 
  private:
-  // A page of its own, so that the kernel can clear it in a child that no fork handler ran in.
-  struct alignas(4096) Root {
-    std::atomic<Process*> process;
-  };
-  static Root root;
-  static Process& create();
+  static Process instance;
+  // Before the first store into it.
+  static void watchForks();
+
+  // Until a type has one, its index is that of a place which stays empty.
+  template <class T>
+  static inline std::atomic<uint32_t> indexOf = 0;
+  static uint32_t assignIndex(std::atomic<uint32_t>& index);
 
   template <class T>
-  __attribute__((noinline, cold)) static T& fill(std::atomic<void*>& slot) {
+  __attribute__((noinline, cold)) T& make() {
+    watchForks();
+    std::atomic<void*>& slot = states_[assignIndex(indexOf<T>)];
     void* existing = nullptr;
     T* fresh = new T;
     if (slot.compare_exchange_strong(existing, fresh)) return *fresh;
@@ -67,17 +76,13 @@ class Process {
     return *static_cast<T*>(existing);
   }
 
-  static size_t indexFor(std::atomic<int>& index) {
-    const int known = index.load(std::memory_order_relaxed);
-    return known >= 0 ? static_cast<size_t>(known) : assignIndex(index);
-  }
-  static size_t assignIndex(std::atomic<int>& index);
   Log* openLog();
 
-  std::mutex opening_;
   std::atomic<Log*> log_ = nullptr;
+  std::atomic<Log*> opened_ = nullptr;  // also once recording is off
   std::atomic<bool> off_ = false;
   std::array<std::atomic<void*>, 256> states_{};
+  std::mutex opening_;
 };
 
 template <class T>
@@ -85,19 +90,14 @@ T& processState() {
   return Process::current().state<T>();
 }
 
-void identifyThread(const Process& process);
-
-// The kernel's id.
-inline uint32_t threadId() {
-  if (const Process& process = Process::current(); cuwhyThread.process != &process)
-    identifyThread(process);
-  return cuwhyThread.id;
-}
-
 // Runs cuwhy's part of a hook: errno is kept, hooks pass through, and no exception escapes.
 template <class Work>
 void ownWork(const Work& work) {
-  const KeepErrno keepErrno;
+  // Finding errno is a call into the C library, whose code is cold by now.
+  if (cuwhyThread.errnoPlace == nullptr) [[unlikely]] {
+    cuwhyThread.errnoPlace = &errno;
+  }
+  const int jobsErrno = *cuwhyThread.errnoPlace;
   const bool wasInOwnWork = std::exchange(cuwhyThread.inOwnWork, true);
   try {
     work();
@@ -105,6 +105,7 @@ void ownWork(const Work& work) {
     Process::current().turnOff(error.what());
   }
   cuwhyThread.inOwnWork = wasInOwnWork;
+  *cuwhyThread.errnoPlace = jobsErrno;
 }
 
 }  // namespace cuwhy

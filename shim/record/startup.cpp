@@ -18,7 +18,7 @@ void keep(std::array<char, Size>& copy, const char* name) {
   if (const char* value = std::getenv(name)) std::string_view(value).copy(copy.data(), Size - 1);
 }
 
-__attribute__((constructor)) void readStartup() {
+__attribute__((constructor, noinline)) void readStartup() {
   if (variables.isRead) return;
   const KeepErrno keepErrno;
   keep(variables.runFolder, kRunFolderVariable);
@@ -35,6 +35,7 @@ __attribute__((constructor)) void readStartup() {
   if (variables.runFolder[0] == '\0' && getcwd(variables.directory.data(), PATH_MAX) == nullptr) {
     variables.directory = {'.'};
   }
+  variables.hasCap = variables.cap[0] != '\0' || variables.capGroup[0] != '\0';
   variables.isRead = true;
 }
 

@@ -10,6 +10,7 @@ namespace cuwhy {
 // Plain arrays: nothing to allocate at start-up, and nothing to destroy at exit.
 struct Startup {
   bool isRead;
+  bool hasCap;
   std::array<char, PATH_MAX> runFolder, notes, out, directory, cap, capGroup;
   std::array<char, 128> maxLog, launcherPid, launcherHost, watcher, capMode, capBudget;
 };

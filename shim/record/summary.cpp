@@ -31,37 +31,68 @@ std::string paddedForReuse(std::string_view record) {
 
 }  // namespace
 
-void Summary::fold(std::string_view records) {
-  tsl::robin_map<uint32_t, std::string_view> lastCalls;
-  while (const auto record = format::takeRecord(records)) {
-    time_ = record->header.time;
-    if (record->header.type == RecordType::Call) {
-      const bool hasFailed = record->as<format::Call>().status != 0;
-      if (hasFailed) keepFailure(*record);
-      lastCalls[record->header.thread] = hasFailed ? std::string_view() : record->bytes;
-    }
-    int ended = -1;
-    auto* begun = blocks_.apply(*record, [&](auto& entry) {
-      vacate(entry.note);
-      ended = static_cast<int>(blocks_.indexOf(entry.block.device));
-    });
-    if (begun != nullptr) {
-      begun->note = store(record->bytes);
-      if (begun->block.kind == format::BlockKind::Tensor) backwardRuns_.add(begun->block.origin);
-      sample(static_cast<int>(blocks_.indexOf(begun->block.device)));
-    } else if (ended >= 0) {
-      sample(ended);
+[[gnu::noinline]] void Summary::fold(std::string_view records) {
+  std::unordered_map<uint32_t, std::string_view> lastCalls;
+  std::pair<const uint32_t, std::string_view>* lastCall = nullptr;
+  const auto onEnd = [&](Blocks::Entry& entry) {
+    if (const Slot slot = std::exchange(entry.note, 0); slot != kUnsaved) vacate(slot);
+  };
+  const auto onFree = [&](Blocks::Entry& entry) {
+    onEnd(entry);
+    sample(entry.block.device);
+  };
+  // These are our own, and whole.
+  for (const char* next = records.data(); next < records.data() + records.size();) {
+    const auto& record = *reinterpret_cast<const RecordHeader*>(next);
+    const std::string_view bytes(next, record.size);
+    next += record.size;
+    time_ = record.time;
+    if (record.type == RecordType::BlockBegin) {
+      const auto& block = reinterpret_cast<const format::BlockBegin&>(record);
+      Blocks::Entry& begun = blocks_.begin(block, onEnd);
+      begun.note = kUnsaved;
+      unsaved_.push_back(&begun);
+      if (block.kind == format::BlockKind::Tensor) backwardRuns_.add(block.origin);
+      sample(block.device);
+    } else if (record.type == RecordType::BlockEnd) {
+      blocks_.end(reinterpret_cast<const format::BlockEnd&>(record), onFree);
+    } else if (record.type == RecordType::Call) {
+      const bool hasFailed = reinterpret_cast<const format::Call&>(record).status != 0;
+      if (hasFailed) keepFailure({record, bytes});
+      if (lastCall == nullptr || lastCall->first != record.thread) {
+        lastCall = &*lastCalls.try_emplace(record.thread).first;
+      }
+      lastCall->second = hasFailed ? std::string_view() : bytes;
+    } else if (record.type == RecordType::ContextEnd) {
+      blocks_.end(reinterpret_cast<const format::ContextEnd&>(record), onFree);
+    } else if (record.size == 0) {
+      break;
     }
   }
+
+  saveBlocks();
   for (const auto& [thread, call] : lastCalls) keepLastCall(thread, call);
-  for (auto& [device, chunk] : chunkOutlines_) {
+  saveOutlines();
+  header().foldedBackwardRuns = backwardRuns_.count;
+}
+
+// Most blocks end within their chunk, and never reach the file.
+void Summary::saveBlocks() {
+  for (Blocks::Entry* entry : unsaved_) {
+    if (entry->note == kUnsaved) entry->note = store(format::bytesOf(entry->block));
+  }
+  unsaved_.clear();
+}
+
+void Summary::saveOutlines() {
+  for (int device = 0; device < format::kMaxDevices; ++device) {
+    format::Outline chunk = std::exchange(chunkOutlines_[static_cast<size_t>(device)], {});
+    if (chunk.lowTensorBytes == format::kUnknown) continue;
     chunk.header.size = sizeof chunk;
     chunk.header.time = time_;
     chunk.device = device;
     extendOutline(outlines_[device], chunk);
   }
-  chunkOutlines_.clear();
-  header().foldedBackwardRuns = backwardRuns_.count;
 }
 
 Summary::Slot Summary::store(std::string_view record) {
@@ -128,9 +159,9 @@ void Summary::keepLastCall(uint32_t thread, std::string_view record) {
   lastCalls_.emplace_back(thread, slot);
 }
 
-void Summary::sample(int device) {
-  const format::Usage usage = blocks_.usage(device);
-  format::Outline& stretch = chunkOutlines_[device];
+inline void Summary::sample(int device) {
+  const format::Usage& usage = blocks_.usage(device);
+  format::Outline& stretch = chunkOutlines_[Blocks::indexOf(device)];
   stretch.peakBytes = std::max(stretch.peakBytes, usage.deviceBytes);
   stretch.peakTensorBytes = std::max(stretch.peakTensorBytes, usage.tensorBytes);
   stretch.lowTensorBytes = std::min(stretch.lowTensorBytes, usage.tensorBytes);

@@ -5,6 +5,7 @@
 // is vacant until its record is whole, so the row is readable whenever the process dies.
 #pragma once
 
+#include <array>
 #include <map>
 #include <tuple>
 #include <unordered_map>
@@ -26,6 +27,8 @@ class Summary {
 
  private:
   using Slot = size_t;  // an offset in the file; 0 for none
+  using Blocks = format::LiveBlocks<Slot>;
+  static constexpr Slot kUnsaved = 1;  // for a block of the chunk that is being folded
 
   struct Site {
     Slot first = 0;
@@ -42,6 +45,8 @@ class Summary {
     uint64_t chunks = 0;
   };
 
+  void saveBlocks();
+  void saveOutlines();
   Slot store(std::string_view record);
   Slot allocate(uint16_t size);
   void vacate(Slot slot);
@@ -57,13 +62,14 @@ class Summary {
   uint64_t time_ = 0;
   std::unordered_map<uint16_t, std::vector<Slot>> vacantBySize_;
 
-  format::LiveBlocks<Slot> blocks_;
+  Blocks blocks_;
+  std::vector<Blocks::Entry*> unsaved_;
   format::BackwardRuns backwardRuns_;
   std::map<std::tuple<uint32_t, int32_t, format::Origin>, Site> failures_;
   size_t failureBytes_ = 0;
   std::vector<std::pair<uint32_t, Slot>> lastCalls_;  // by thread, the oldest first
 
-  std::map<int, format::Outline> chunkOutlines_;
+  std::array<format::Outline, format::kMaxDevices> chunkOutlines_;
   std::map<int, DeviceOutline> outlines_;
 };
 

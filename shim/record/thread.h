@@ -5,16 +5,21 @@
 
 namespace cuwhy {
 
-// Kept small: it takes static TLS, of which the loader has little to spare under LD_AUDIT.
+// Kept small: it takes static TLS, of which the loader has little to spare under LD_AUDIT. What
+// most hooks need comes first.
 struct ThreadState {
-  uint32_t route;  // first, because the entry points store it from assembly
+  uint32_t route;     // first, because the entry points store it from assembly
+  uint32_t failures;  // recorded so far
   uint32_t id;
-  const void* process;  // the process in which `id` was read; another after a fork
-  const char* innermostCall;
-  const void* asker;  // the object whose driver lookups the next two fields are about
+  uint16_t depth;
+  bool inOwnWork;        // hooks pass straight through while cuwhy itself is calling
+  bool hasMadeNode;      // since its last tensor
+  const class Log* log;  // in whose process `id` was read; another after a fork
+  int* errnoPlace;
   struct TensorRequest* tensorRequest;  // the tensor that PyTorch is making
   const struct RunningNode* runningNode;
   struct ForwardLines* forwardLines;
+  const char* innermostCall;
   uint64_t lastEmptyTensors[4];
   struct {
     const void* handle;
@@ -22,20 +27,12 @@ struct ThreadState {
     int16_t device;
     bool isCreated;
   } lastContext;
-  struct {
-    uint32_t entry;
-    uint32_t unloads;
-    const void* caller;
-    void* real;
-  } lastLightCall;
-  uint16_t newestAskedFor;
-  bool askedForPrivateTables;
-  bool wasOutOfMemory;  // the last failure
-  uint32_t failures;    // recorded so far
-  uint16_t depth;
+  struct RecentStacks* recentStacks;
   uint16_t inFlightSlot;
-  bool hasMadeNode;  // since its last tensor
-  bool inOwnWork;    // hooks pass straight through while cuwhy itself is calling
+  bool wasOutOfMemory;  // the last failure
+  bool askedForPrivateTables;
+  uint16_t newestAskedFor;
+  const void* asker;  // the object whose driver lookups those two are about
 };
 
 extern "C" __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec")));

@@ -86,26 +86,39 @@ size_t unwindWithLibgcc(std::span<uint64_t> addresses) {
   return walk.count;
 }
 
-// It reads other functions' frames, and begins with the pointer that its own has saved.
+// It reads other functions' frames, and begins with the pointer that `frame`'s function has saved.
 __attribute__((noinline, no_sanitize("address", "thread"))) size_t
-unwind(std::span<uint64_t> addresses) {
-  const auto* frame = static_cast<const uintptr_t*>(__builtin_frame_address(0));
-  uintptr_t framePointer = frame[0];
-  uintptr_t address = frame[1];
-  auto stackPointer = reinterpret_cast<uintptr_t>(frame + 2);
+unwind(StartFrame frame, std::span<uint64_t> addresses, Trail* trail) {
+  if (trail != nullptr) {
+    trail->start_ = nullptr;
+    trail->words_.clear();
+  }
+  const auto follow = [&](const uintptr_t* place, uintptr_t value) {
+    if (trail != nullptr) trail->words_.push_back({place, value});
+    return value;
+  };
+  // Most code keeps other things in that register, so it counts only once a rule has used it.
+  const uintptr_t* framePointer = frame;
+  const uintptr_t* stackPointer = frame + 2;
   const uint32_t unloads = currentUnloads();
   Walk walk{addresses};
-  while (address != 0 && walk.add(address)) {
+  for (;;) {
+    const uintptr_t address = follow(stackPointer - 1, stackPointer[-1]);
+    if (address == 0 || !walk.add(address)) break;
     const Entry rule = ruleFor(address, unloads);
     const auto base = static_cast<Base>(rule.base);
     if (base == Base::Outermost) break;
     const uintptr_t caller =
-        (base == Base::StackPointer ? stackPointer : framePointer) + uintptr_t{rule.offset} * 8;
-    if (base == Base::Unusual || caller <= stackPointer) return unwindWithLibgcc(addresses);
-    const auto* top = reinterpret_cast<const uintptr_t*>(stackPointer = caller);
-    address = top[-1];
-    if (rule.savedFramePointer != 0) framePointer = *(top - rule.savedFramePointer);
+        uintptr_t{rule.offset} * 8 + (base == Base::FramePointer
+                                          ? follow(framePointer, *framePointer)
+                                          : reinterpret_cast<uintptr_t>(stackPointer));
+    if (base == Base::Unusual || caller <= reinterpret_cast<uintptr_t>(stackPointer)) {
+      return unwindWithLibgcc(addresses);
+    }
+    stackPointer = reinterpret_cast<const uintptr_t*>(caller);
+    if (rule.savedFramePointer != 0) framePointer = stackPointer - rule.savedFramePointer;
   }
+  if (trail != nullptr) trail->start_ = frame;
   return walk.count;
 }
 

@@ -1,7 +1,7 @@
 """Python stacks and endings, with no framework at all."""
 
 import pytest
-from support import CACHE, sources_in
+from support import BUILT_JOBS, CACHE, sources_in
 
 VERSIONS = [f"3.{minor}" for minor in range(8, 15)]
 
@@ -93,3 +93,13 @@ def test_daemon_threads_may_call_cuda_while_the_interpreter_ends(cuwhy, version)
         time.sleep(0.1)
     """
     assert run(cuwhy, version, code).returncode == 0
+
+
+def test_a_python_that_is_loaded_after_the_first_cuda_call_has_stacks(cuwhy):
+    home = CACHE / "python-3.11"
+    code = "from gpu import *\nLibrary('libcuda.so.1').get('cuMemAlloc_v2', 2)"
+    job = BUILT_JOBS / "late_python", home / "lib/libpython3.11.so", code
+    assert cuwhy.simulate("1G", *job, env={"PYTHONHOME": str(home)}).returncode == 0
+    before, after = cuwhy.log("--call", "cuMemAlloc")
+    assert lines_in(before["stack"], "<string>") == []
+    assert lines_in(after["stack"], "<string>") == [("<module>", 2)]

@@ -290,7 +290,7 @@ for index in range(700):
     step(models[0], optimizers[0], 8 if index < 699 else 40000)
     for pair in zip(models[1:], optimizers[1:]):
         step(*pair)"""
-    cuwhy.torch_job(MODEL + code, env={"CUWHY_MAX_LOG": "2M"})
+    cuwhy.torch_job(MODEL + code, env={"CUWHY_MAX_LOG": "1M"})
     report = cuwhy.explain()
     assert "--max-log" in report["gaps"][0]
     assert position(report) == (700, "forward")

@@ -12,6 +12,7 @@ RING_HEADER, CHUNK_BYTES_AT = 4096, 104
 JOBS = [
     "cuda = start(); [cuda.get('cuMemAlloc_v2', 90 * MiB) for _ in range(20)]",
     "gemm = Gemm(13, start()); gemm.ex(); sys.exit(gemm.ex(lda=1))",
+    "cuda = start(); [cuda.call('cuMemFree_v2', cuda.get('cuMemAlloc_v2', 8)) for _ in range(800)]",
     "sys.exit(Gemm(13, start()).matmul(a=(64, 16, 8)))",
 ]
 

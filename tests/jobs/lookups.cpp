@@ -31,9 +31,9 @@ void* watch(const char* name, void* given, void* real) {
   Dl_info driver{};
   Dl_info hook{};
   dladdr(real, &driver);
-  // Each hook has 256 bytes of entry points, and the first carries its exported name.
+  // Each hook has 512 bytes of entry points, and the first carries its exported name.
   if (given != real) {
-    dladdr(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(given) & ~uintptr_t{255}), &hook);
+    dladdr(reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(given) & ~uintptr_t{511}), &hook);
   }
   std::printf("%s %s %s\n", name, driver.dli_sname, given != real ? hook.dli_sname : "-");
   if (std::strncmp(name, "cuGetProcAddress", 16) != 0) return given;

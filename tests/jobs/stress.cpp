@@ -6,10 +6,10 @@
 //   stress reload                   load and unload a library meanwhile
 //   stress fork                     fork while another thread is inside the hooks
 #include <cuda.h>
+#include <dlfcn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <dlfcn.h>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>

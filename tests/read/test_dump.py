@@ -5,6 +5,7 @@ import os
 import random
 import resource
 import shutil
+import struct
 import time
 
 import pytest
@@ -25,7 +26,7 @@ TRAINER = BUILT_JOBS / "trainer13"
 
 
 def test_past_the_bound_the_end_of_the_run_is_still_exact(cuwhy):
-    cuwhy.simulate("1G", "--max-log", "1M", STRESS, "outlast", 1000, 20000)
+    cuwhy.simulate("1G", "--max-log", "1M", STRESS, "outlast", 1000, 60000)
     (run,) = cuwhy.runs()
     assert sum(f.stat().st_size for f in run.iterdir() if f.suffix in (".log", ".ring")) <= MiB
     report = cuwhy.explain()
@@ -43,8 +44,23 @@ def test_past_the_bound_the_end_of_the_run_is_still_exact(cuwhy):
     assert cuwhy.log("--call", "cuInit")
 
 
+def test_a_hundred_million_calls_stay_within_the_bound(cuwhy):
+    quick = {"LD_LIBRARY_PATH": str(BUILT_JOBS / "quick")}
+    # That driver tells no size of a context, so the cap counts 512 MiB for it.
+    cuwhy.run("-q", "--max-log=64M", "--cap=1536M", STRESS, "outlast", 1000, 25_000_000, env=quick)
+    assert sum(path.stat().st_size for path in cuwhy.runs()[0].iterdir()) <= 64 * MiB
+    report = cuwhy.explain()
+    assert [(h["count"], h["bytes"]) for h in report["holders"]] == [
+        (1, 600 * MiB),
+        (1000, 1024000),
+    ]
+    assert report["processes"][0]["peak"] == 700 * MiB + 1000 * 1024
+    assert [failure["requested"] for failure in report["recovered_failures"]] == [5000 * MiB]
+    assert report["failure"]["requested"] == 500 * MiB
+
+
 def test_too_many_live_blocks_for_the_bound_are_owned_up_to(cuwhy):
-    cuwhy.simulate("1G", "--max-log", "1M", STRESS, "outlast", 8000, 5000)
+    cuwhy.simulate("1G", "--max-log", "1M", STRESS, "outlast", 8000, 50000)
     assert any("no room for all its live blocks" in gap for gap in cuwhy.explain()["gaps"])
 
 
@@ -53,7 +69,7 @@ def test_a_file_size_limit_does_not_harm_the_job(cuwhy, limit, says):
     result = cuwhy.simulate(
         *("1G", "--allow-writes", "sh", "-c"),
         # The simulator's own file is made before the limit.
-        f"{STRESS}; prlimit --fsize={limit} {STRESS} churn 1 30000",
+        f"{STRESS}; prlimit --fsize={limit} {STRESS} churn 1 400000",
     )
     assert result.returncode == 0, result.stderr
     assert result.stderr.count(says) == 1
@@ -155,6 +171,26 @@ def test_a_damaged_dump_gives_what_is_readable(cuwhy):
     assert cuwhy.log("--call", "cuInit")
 
 
+def test_one_wrong_byte_in_the_history_costs_its_chunk_and_not_the_live_blocks(cuwhy):
+    cuwhy.simulate("1G", "--max-log", "4M", STRESS, "outlast", 1000, 6000)
+    whole = cuwhy.explain()
+    calls = len(cuwhy.log("--call=cuMemAlloc"))
+    assert (whole["gaps"], calls) == ([], 13004)
+    (path,) = cuwhy.runs()[0].glob("*.log")
+    history = bytearray(path.read_bytes())
+    starts = [104]
+    while starts[-1] < len(history):
+        starts.append(starts[-1] + 16 + struct.unpack_from("I", history, starts[-1] + 8)[0])
+    # The chunk in which the kept blocks begin.
+    history[starts[11] + 100] ^= 1
+    path.write_bytes(history)
+
+    report = cuwhy.explain()
+    assert "damaged records" in report["gaps"][0]
+    assert (report["memory"], report["holders"]) == (whole["memory"], whole["holders"])
+    assert calls - 1000 < len(cuwhy.log("--call=cuMemAlloc")) < calls
+
+
 def test_the_latest_run_goes_by_start_time_not_by_name(cuwhy):
     cuwhy.run("--run-id", "zzz", "true")
     cuwhy.run("--run-id", "aaa", "false")
@@ -190,3 +226,17 @@ def test_a_dump_of_format_1_still_opens(cuwhy):
     assert (report["failure"]["requested"], report["gaps"]) == (491520000, [])
     assert report["holders"][0]["bytes"] == 491520000
     assert len(cuwhy.log("format-1")) == 12
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_bounded_dump_of_each_format_still_opens(cuwhy, version):
+    name = f"format-{version}-bounded"
+    cuwhy.bare("tar", "xf", ROOT / f"tests/read/{name}.tar.xz")
+    report = cuwhy.explain(name)
+    assert verdict_of(report) == ("gpu-too-small", "likely")
+    assert report["memory"]["direct"] == 600 * MiB + 10 * 1024
+    assert report["processes"][0]["peak"] == 700 * MiB + 10 * 1024
+    (gap,) = report["gaps"]
+    assert "--max-log" in gap
+    lines = cuwhy("log", name, "--call=cuMemAlloc").stdout.splitlines()
+    assert len(lines) == {1: 2652, 2: 39931}[version]

@@ -11,6 +11,10 @@ import pytest
 from support import BARE_DRIVER, BUILT_JOBS, CUWHY, ROOT, MiB, assert_one_line
 
 STRESS = BUILT_JOBS / "stress"
+FUSE = (
+    "bindfs -f --no-allow-other disk out & echo $! >daemon; "
+    "for _ in $(seq 200); do mountpoint -q out || sleep 0.05; done"
+)
 CHURN = """
     cuda = Library('libcuda.so.1')
     def churn(rounds):
@@ -62,7 +66,7 @@ def in_own_mounts(cuwhy, set_up, trouble):
 @pytest.mark.parametrize(
     ("set_up", "trouble"),
     [
-        ("mount -t tmpfs -o size=3m none out", ""),
+        ("mount -t tmpfs -o size=2200k none out", ""),
         ("true", "import resource; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))"),
         ("true", "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (9, 9))"),
     ],
@@ -77,15 +81,44 @@ def test_a_record_that_cannot_be_written(cuwhy, set_up, trouble):
 @pytest.mark.parametrize("command", ["rm -r out/*", "mount -o remount,ro out"])
 def test_a_folder_that_is_deleted_or_made_read_only(cuwhy, command):
     result = in_own_mounts(cuwhy, "mount -t ramfs none out", f"os.system({command!r})")
-    assert "incomplete from" in result.stderr
+    assert "incomplete from" in result.stderr.splitlines()[-1]
 
 
 def test_a_fuse_mount_that_dies(cuwhy):
     (cuwhy.folder / "disk").mkdir()
-    mount = "bindfs -f --no-allow-other disk out & echo $! >daemon"
-    set_up = mount + "; for _ in $(seq 200); do mountpoint -q out || sleep 0.05; done"
-    result = in_own_mounts(cuwhy, set_up, "os.kill(int(open('daemon').read()), 9)")
+    result = in_own_mounts(cuwhy, FUSE, "os.kill(int(open('daemon').read()), 9)")
     assert "incomplete from" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("set_up", "command"),
+    [
+        ("true", "rm -r out"),
+        ("true", "rm out/*/*"),
+        ("mount -t ramfs none out", "mount -o remount,ro out"),
+        (FUSE, "kill -9 $(cat daemon)"),
+    ],
+    ids=["deleted", "emptied", "read-only", "a dead mount"],
+)
+def test_a_job_that_fails_after_losing_its_folder_still_gets_a_report(cuwhy, set_up, command):
+    for name in ("out", "disk", "temporary"):
+        (cuwhy.folder / name).mkdir()
+    python, job = cuwhy.script(f"""
+        cuda = Library('libcuda.so.1')
+        cuda.get('cuMemAlloc_v2', 700 * MiB)
+        time.sleep(3.5)  # until the helper has looked
+        os.system({command!r})
+        cuda.get('cuMemAlloc_v2', 500 * MiB)
+    """)
+    script = f"{set_up}; {CUWHY} run --out out {python} {job}"
+    variables = {**BARE_DRIVER, "TMPDIR": str(cuwhy.folder / "temporary")}
+    result = cuwhy.bare("unshare", "-Urm", "sh", "-c", script, env=variables)
+    assert result.returncode == 1
+    assert "incomplete from" in result.stderr
+    (saved,) = cuwhy.folder.glob("temporary/*/rescued/2*")
+    assert saved.name in result.stderr
+    report = cuwhy.explain(saved)
+    assert (report["failure"]["requested"], report["memory"]["direct"]) == (500 * MiB, 700 * MiB)
 
 
 @pytest.mark.parametrize("mode", ["exit", "reload"])
@@ -97,7 +130,7 @@ def test_threads_at_exit_and_a_library_that_is_loaded_again(cuwhy, mode):
 
 
 def test_writes_stop_past_the_bound(cuwhy):
-    job = CHURN % "churn(20000); before = written()" + "    assert written() - before < 1000"
+    job = CHURN % "churn(80000); before = written()" + "    assert written() - before < 1000"
     counter = "written = lambda: int(open('/proc/self/io').read().split()[3])\n"
     command = cuwhy.script(job, prelude="from gpu import *\n" + counter)
     result = cuwhy.run("--max-log=1M", *command, env=BARE_DRIVER)

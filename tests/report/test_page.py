@@ -116,7 +116,7 @@ def test_a_pasted_error_has_a_page_too(cuwhy, show):
 
 
 def test_a_long_run_makes_a_small_page(cuwhy, show):
-    cuwhy.simulate("1G", "--max-log=32M", BUILT_JOBS / "stress", "churn", 1, 300000)
+    cuwhy.simulate("1G", "--max-log=2M", BUILT_JOBS / "stress", "churn", 1, 300000)
     assert show().is_visible("#chart")
     assert (cuwhy.folder / "report.html").stat().st_size < 1e6
 

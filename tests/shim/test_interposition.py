@@ -117,6 +117,13 @@ def test_a_forked_child_starts_a_record_of_its_own(cuwhy):
     assert all(call["thread"] == call["pid"] for call in failures)
 
 
+@pytest.mark.parametrize("job", ["device_asker", "device_asker_sealed"])
+def test_a_child_fails_in_a_call_that_its_parent_had_settled(cuwhy, job):
+    assert cuwhy.simulate("1G", BUILT_JOBS / job).returncode == 1
+    (failure,) = cuwhy.log("--failed")
+    assert failure["call"] == "cudaGetDevice"
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_workers_are_followed(cuwhy, method):
     cuwhy.job(f"""

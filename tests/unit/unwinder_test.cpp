@@ -3,13 +3,13 @@
 #include <alloca.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
 #include <thread>
 #include <vector>
 
-#include <algorithm>
 #include "intercept/loaded_objects.h"
 #include "record/frame_rule.h"
 
@@ -35,7 +35,9 @@ __attribute__((noinline)) void expectSameStack() {
   const auto expected = fromCaller(std::span(slow).first(slowCount));
   ASSERT_GE(expected.size(), 2U);
   for (int time = 0; time < 2; ++time)
-    EXPECT_EQ(fromCaller(std::span(fast).first(unwind(fast))), expected);
+    EXPECT_EQ(fromCaller(std::span(fast).first(
+                  unwind(static_cast<StartFrame>(__builtin_frame_address(0)), fast, nullptr))),
+              expected);
   for (const uint64_t address : expected)
     unusualFrames += readFrameRule(address).base == FrameRule::Base::Unusual ? 1 : 0;
 }
@@ -54,6 +56,28 @@ TEST(Unwinder, AgreesWithLibgccWithoutItsHelp) {
   std::qsort(numbers.data(), numbers.size(), sizeof(int),
              [](const void* /*a*/, const void* /*b*/) { return descend(1), 0; });
   EXPECT_EQ(unusualFrames, 0U);
+}
+
+// Whether the stack is the one that `trail` was taken of. If not, takes it again.
+__attribute__((noinline)) bool isRepeated(Trail& trail) {
+  const auto* frame = static_cast<StartFrame>(__builtin_frame_address(0));
+  if (trail.isRepeatedFrom(frame)) return true;
+  std::array<uint64_t, 96> addresses{};
+  unwind(frame, addresses, &trail);
+  return false;
+}
+
+__attribute__((noinline)) bool ask(Trail& trail) { return isRepeated(trail); }
+__attribute__((noinline)) bool viaFirst(Trail& trail) { return ask(trail); }
+__attribute__((noinline)) bool viaSecond(Trail& trail) { return ask(trail); }
+
+TEST(Unwinder, ATrailTellsStacksApartThatDifferOnlyFurtherOut) {
+  Trail trail;
+  std::vector<bool> answers;
+  for (const auto via : {viaFirst, viaFirst, viaSecond, viaSecond, viaFirst}) {
+    answers.push_back(via(trail));
+  }
+  EXPECT_EQ(answers, (std::vector{false, true, false, true, false}));
 }
 
 TEST(Unwinder, LeavesASignalsFrameToLibgcc) {

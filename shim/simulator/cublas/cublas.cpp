@@ -1,5 +1,6 @@
 // Handles, and GEMMs with the argument checks that NVIDIA documents.
 #include <cublasLt.h>
+
 #include <algorithm>
 #include <cstring>
 #include <memory>

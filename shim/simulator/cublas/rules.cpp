@@ -1,5 +1,7 @@
 #include "simulator/cublas/rules.h"
+
 #include <dlfcn.h>
+
 #include <algorithm>
 #include <climits>
 #include <cstdlib>

@@ -1,0 +1,42 @@
+// Looks after a run's files from outside the job. It copies rings out of local storage, and if the
+// run's folder is deleted or can no longer be written, it saves what is left somewhere else.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "common/file.h"
+#include "format/files.h"
+#include "launch/helper.h"
+
+namespace cuwhy {
+
+class RunKeeper {
+ public:
+  RunKeeper(RunFiles files, const LauncherRecord& record);
+
+  // Every few seconds, and at the end.
+  void tend();
+
+  // A sentence for the user. `cause` is the errno that showed the loss.
+  std::string describeLoss(int cause) const;
+
+  // Copies this launcher's files to a new folder in local storage. Throws std::system_error.
+  RunFiles rescue() const;
+  void removeSpooledRings() const;
+
+ private:
+  bool isOurs(const Descriptor& file) const;
+  void copyRing(const std::string& pointer);
+  std::vector<std::string> spooledRings() const;
+
+  const RunFiles files_;
+  const uint32_t launcherPid_;
+  const std::string host_;
+  const uint64_t startTime_;
+  uint64_t lastSeenWhole_;
+  std::map<std::string, size_t> copiedHashes_;
+  std::map<std::string, Descriptor> held_;  // by path; a deleted file can still be read through it
+};
+
+}  // namespace cuwhy

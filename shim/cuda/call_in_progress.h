@@ -1,0 +1,49 @@
+// Marks the thread as inside a hook: for the hooks that the real function calls in its turn, and in
+// the ring's header for a reader who finds that it never returned.
+#pragma once
+
+#include <cstring>
+#include <utility>
+
+#include "intercept/hook.h"
+#include "record/process.h"
+
+namespace cuwhy {
+
+class CallInProgress {
+ public:
+  // `log` may be null. The runtime is only a way to the driver, so its calls do not count as outer.
+  CallInProgress(const Hook& hook, Log* log)
+      : outerCall_(std::exchange(cuwhyThread.innermostCall, hook.name)),
+        outerDepth_(cuwhyThread.depth),
+        log_(log) {
+    if (hook.api == format::Api::Runtime || ++cuwhyThread.depth != 1 || log == nullptr) return;
+    const uint32_t thread = log->threadId();
+    slot_ = &log->header().inFlight[cuwhyThread.inFlightSlot];
+    std::memcpy(slot_->name, hook.inFlightName.data(), sizeof slot_->name);
+    std::atomic_ref(slot_->thread).store(thread, std::memory_order_release);
+  }
+  CallInProgress(const CallInProgress&) = delete;
+  CallInProgress& operator=(const CallInProgress&) = delete;
+
+  // Also runs when one of the job's exceptions unwinds through the hook.
+  ~CallInProgress() {
+    cuwhyThread.innermostCall = outerCall_;
+    cuwhyThread.depth = outerDepth_;
+    // If the real function forked, this may be the child, which has no such log.
+    if (slot_ != nullptr && Process::current().owns(log_)) {
+      std::atomic_ref(slot_->thread).store(0, std::memory_order_release);
+    }
+  }
+
+  // How many hooked calls it was made inside.
+  uint16_t depth() const { return outerDepth_; }
+
+ private:
+  const char* outerCall_;
+  const uint16_t outerDepth_;
+  const Log* log_;
+  format::CallInFlight* slot_ = nullptr;
+};
+
+}  // namespace cuwhy

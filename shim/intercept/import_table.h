@@ -1,0 +1,61 @@
+// The slots through which a loaded object calls other objects' functions.
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace cuwhy {
+
+class ImportTable {
+ public:
+  // Of the object that `address` is in. Valid while that stays loaded.
+  static std::optional<ImportTable> around(const void* address);
+
+  struct Import {
+    const char* name;
+    void** slot;
+    bool isOnlyCalled;  // the others give the job a function's address
+  };
+  template <class Visit>
+  void forEach(const Visit& visit) const {
+    const auto* symbols = table<Elf64_Sym>(DT_SYMTAB);
+    const auto* names = table<char>(DT_STRTAB);
+    for (const auto& [start, size] : {std::pair{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}}) {
+      for (const Elf64_Rela& relocation :
+           std::span(table<Elf64_Rela>(start), entry(size) / sizeof(Elf64_Rela))) {
+        const auto type = ELF64_R_TYPE(relocation.r_info);
+        if (type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT) continue;
+        visit(Import{names + symbols[ELF64_R_SYM(relocation.r_info)].st_name,
+                     reinterpret_cast<void**>(bias_ + relocation.r_offset),
+                     type == R_X86_64_JUMP_SLOT});
+      }
+    }
+  }
+
+  // Whether the loader has made it read-only after relocating it.
+  bool isSealed(void* const* slot) const;
+  // Opens a sealed slot for a moment, so no other thread may be storing too.
+  void store(void** slot, void* value) const;
+
+ private:
+  explicit ImportTable(const dl_phdr_info& object);
+  uintptr_t entry(int64_t tag) const;
+
+  // The loader has added the bias, unless the dynamic section is read-only.
+  template <class T>
+  const T* table(int64_t tag) const {
+    const uintptr_t address = entry(tag);
+    return reinterpret_cast<const T*>(address < bias_ ? address + bias_ : address);
+  }
+
+  uintptr_t bias_;
+  const Elf64_Dyn* dynamic_ = nullptr;
+  uintptr_t sealedBegin_ = 0;
+  uintptr_t sealedEnd_ = 0;
+};
+
+}  // namespace cuwhy

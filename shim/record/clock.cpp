@@ -1,0 +1,45 @@
+#include "record/clock.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "common/settings.h"
+
+namespace cuwhy {
+namespace {
+
+constexpr uint64_t kTrustedTicks = 1 << 20;
+// A reading that took longer was interrupted, and does not pair the two clocks.
+constexpr uint64_t kLongestReadingTicks = 2000;
+constexpr uint64_t kRateNanoseconds = 5'000'000;
+
+uint64_t steadyClock() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return static_cast<uint64_t>(now.tv_sec) * 1'000'000'000 + static_cast<uint64_t>(now.tv_nsec);
+}
+
+}  // namespace
+
+Clock::Clock() : offset_(wallClock() - steadyClock()) {}
+
+uint64_t Clock::ask() const { return steadyClock() + offset_; }
+
+[[gnu::cold, gnu::noinline]] uint64_t Clock::askAndAdjust() {
+  const uint64_t before = __rdtsc();
+  last_.time = ask();
+  last_.ticks = __rdtsc();
+  const bool isPaired = last_.ticks - before < kLongestReadingTicks;
+  if (isPaired && last_.time - rateStart_.time >= kRateNanoseconds) {
+    const double rate = static_cast<double>(last_.time - rateStart_.time) /
+                        static_cast<double>((last_.ticks - rateStart_.ticks) | 1);
+    const auto measured = static_cast<uint64_t>(std::min(rate, 100.0) * (1 << kRateBits));
+    isRateSteady_ = std::max(measured, rate_) - std::min(measured, rate_) < measured / 1000;
+    rate_ = measured;
+    rateStart_ = last_;
+  }
+  trustedTicks_ = isPaired && isRateSteady_ ? kTrustedTicks : 0;
+  return last_.time;
+}
+
+}  // namespace cuwhy

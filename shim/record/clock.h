@@ -1,0 +1,49 @@
+// The time of a record, in nanoseconds since 1970. It is steady, so that setting the system's clock
+// cannot reorder a run.
+//
+// Asking the system waits for every earlier instruction to finish. So it is asked only about twice
+// a millisecond, and in between the processor's own counter is read. A counter that jumps or
+// changes its rate can thus be wrong only for that long.
+#pragma once
+
+#include <x86intrin.h>
+
+#include <cstdint>
+
+namespace cuwhy {
+
+class Clock {
+ public:
+  Clock();
+
+  // For one thread at a time.
+  uint64_t now() {
+    const uint64_t ticks = __rdtsc() - last_.ticks;
+    if (ticks >= trustedTicks_) [[unlikely]] {
+      return askAndAdjust();
+    }
+    return last_.time + (ticks * rate_ >> kRateBits);
+  }
+
+  // From any thread, and in a signal handler.
+  uint64_t ask() const;
+
+ private:
+  static constexpr unsigned kRateBits = 24;
+
+  struct Reading {
+    uint64_t ticks = 0;
+    uint64_t time = 0;
+  };
+
+  uint64_t askAndAdjust();
+
+  Reading last_;
+  uint64_t trustedTicks_ = 0;
+  uint64_t rate_ = 0;  // nanoseconds a tick, with kRateBits after the point
+  bool isRateSteady_ = false;
+  Reading rateStart_;
+  const uint64_t offset_;
+};
+
+}  // namespace cuwhy
