@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "common/file.h"
+#include "intercept/loader_walk.h"
 
 // The linker defines these at the start of the shim and the end of its code.
 extern "C" const char __ehdr_start[] __attribute__((visibility("hidden")));
@@ -39,6 +40,7 @@ struct Object {
 // Visits objects in load order until `visit` returns true. Nothing is unloaded meanwhile.
 template <class Visit>
 void forEachObject(Visit visit) {
+  const LoaderWalk walk;
   dl_iterate_phdr(
       [](dl_phdr_info* info, size_t /*size*/, void* argument) {
         return (*static_cast<Visit*>(argument))(Object{*info}) ? 1 : 0;

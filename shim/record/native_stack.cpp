@@ -7,6 +7,7 @@
 
 #include "common/file.h"
 #include "intercept/loaded_objects.h"
+#include "intercept/loader_walk.h"
 #include "record/interner.h"
 #include "record/process.h"
 #include "record/unwinder.h"
@@ -44,8 +45,13 @@ struct Modules {
 
 uint32_t walkAndRecord(Log& log, StartFrame frame, Trail* trail) {
   std::array<uint64_t, kDeepestStack> addresses;
+  const size_t count = [&] {
+    // Before glibc 2.35, libgcc finds unwind tables under the loader's lock.
+    const LoaderWalk walk;
+    return unwind(frame, addresses, trail);
+  }();
   const std::string_view tail(reinterpret_cast<const char*>(addresses.data()),
-                              unwind(frame, addresses, trail) * sizeof(uint64_t));
+                              count * sizeof(uint64_t));
   // After an unload, the same addresses may be other code.
   const uint64_t hash = Interner::hashOf(tail) + unloadCount();
 

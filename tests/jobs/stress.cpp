@@ -96,15 +96,23 @@ void forkInsideHooks() {
   std::thread busy([&] {
     while (!isDone) churn(1);
   });
+  // The hook on this walks the loader's list, under a lock that a child would inherit.
+  std::thread looking([&] {
+    while (!isDone) dlsym(RTLD_DEFAULT, "cuInit");
+  });
   for (int i = 0; i < 20; ++i) {
     const pid_t child = fork();
     CUdeviceptr block = 0;
-    if (child == 0) _exit(cuMemAlloc(&block, 512) == CUDA_ERROR_NOT_INITIALIZED ? 0 : 1);
+    if (child == 0) {
+      alarm(10);
+      _exit(cuMemAlloc(&block, 512) == CUDA_ERROR_NOT_INITIALIZED ? 0 : 1);
+    }
     int status = 1;
     if (waitpid(child, &status, 0) != child || status != 0) std::exit(2);
   }
   isDone = true;
   busy.join();
+  looking.join();
 }
 
 }  // namespace
