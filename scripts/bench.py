@@ -47,10 +47,10 @@ def worker(command: list[str], out: str) -> Iterator[Worker]:
         job.communicate()
 
 
-def interleave(sides: dict[str, list[str]], count: int) -> Samples:
+def interleave(sides: dict[str, list[str]], count: int, starts: int = 5) -> Samples:
     """Where a process's memory lies changes its speed, so each side is started several times."""
     samples: Samples = {name: [] for name in sides}
-    for _ in range(5):
+    for _ in range(starts):
         with ExitStack() as stack:
             out = stack.enter_context(tempfile.TemporaryDirectory())
             workers = {name: stack.enter_context(worker(sides[name], out)) for name in sides}
@@ -92,7 +92,7 @@ def events_in_a_step(python: str) -> int:
 def training(python: str) -> None:
     job = [python, STEPS]
     sides = {"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}
-    samples = interleave({name: [*SIMULATED, *sides[name]] for name in sides}, 20)
+    samples = interleave({name: [*SIMULATED, *sides[name]] for name in sides}, 20, starts=15)
     row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
     row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
@@ -105,29 +105,25 @@ def training(python: str) -> None:
 
 def allocation(_: str) -> None:
     kinds = {
-        "under a cap": (QUICK, "1", "0"),
-        "100,000 blocks alive": (QUICK, "1", "100000"),
-        "8 threads": (QUICK, "8", "0"),
-        "on the simulator": (SIMULATED, "1", "0"),
+        "one thread": (QUICK, "malloc", "1", "0"),
+        "100,000 blocks alive": (QUICK, "malloc", "1", "100000"),
+        "8 threads": (QUICK, "malloc", "8", "0"),
+        "on the simulator": (SIMULATED, "mapped", "1", "0"),
     }
-    sides = {}
-    for name, (launcher, *arguments) in kinds.items():
-        job = [ALLOCATIONS, "cuda", *arguments]
-        sides[name] = [*launcher, "--cap=7G", *job]
-        sides[f"bare, {name}"] = [*launcher, "--cap=7G", *BARE, *job]
-    for threads in ("1", "8"):
-        job = [ALLOCATIONS, "malloc", threads, "0"]
-        sides[f"malloc {threads}"] = [*QUICK, *BARE, *job]
-        sides[f"heaptrack {threads}"] = [*QUICK, *BARE, "heaptrack", *job]
-    samples = interleave(sides, 40_000)
-    peers = {each: added(samples, f"heaptrack {each}", f"malloc {each}") for each in ("1", "8")}
-    row("malloc and free, added by heaptrack", [1e9 * each for each in peers["1"]], "{:.0f} ns")
-    row("with 8 threads", [1e9 * each for each in peers["8"]], "{:.0f} ns")
-    for name, (launcher, threads, _alive) in kinds.items():
-        ours = added(samples, name, f"bare, {name}")
-        row(f"Allocate and free, {name}: added", [1e9 * each for each in ours], "{:.0f} ns")
-        target = "1" if launcher == QUICK else ""
-        row("over heaptrack's", ratios(ours, peers[threads]), "{:.2f}", target)
+    for name, (launcher, peers_work, threads, alive) in kinds.items():
+        ours = [ALLOCATIONS, "cuda", threads, alive]
+        theirs = [ALLOCATIONS, peers_work, threads, "0"]
+        sides = {
+            "cuwhy": [*launcher, "--cap=7G", *ours],
+            "bare": [*launcher, "--cap=7G", *BARE, *ours],
+            "heaptrack": [*QUICK, *BARE, "heaptrack", *theirs],
+            "malloc": [*QUICK, *BARE, *theirs],
+        }
+        samples = interleave(sides, 40_000 if launcher == QUICK else 16_000)
+        cost, peer = added(samples, "cuwhy"), added(samples, "heaptrack", "malloc")
+        row(f"Allocate and free, {name}: added", [1e9 * each for each in cost], "{:.0f} ns")
+        row("added by heaptrack", [1e9 * each for each in peer], "{:.0f} ns")
+        row("ours over that", ratios(cost, peer), "{:.2f}", "1")
 
 
 def start(_: str) -> None:

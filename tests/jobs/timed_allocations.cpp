@@ -1,6 +1,8 @@
 // For each count on its input, allocates and frees that often ten frames deep, and prints the mean
-// seconds and the resident bytes. Usage: timed_allocations cuda|malloc THREADS BLOCKS_ALIVE
+// seconds and the resident bytes. Usage: timed_allocations cuda|malloc|mapped THREADS BLOCKS_ALIVE
+// `mapped` is malloc with the simulator's two system calls, which leave a recorder's code cold.
 #include <cuda.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -14,6 +16,7 @@
 namespace {
 
 bool isCuda = false;
+bool isMapped = false;
 CUcontext context;
 
 void check(CUresult status) {
@@ -28,7 +31,11 @@ __attribute__((noinline)) void churn(int depth, long rounds) {
       check(cuMemAlloc(&block, 512));
       check(cuMemFree(block));
     } else {
+      void* page = isMapped ? mmap(nullptr, 512, PROT_NONE,
+                                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)
+                            : nullptr;
       void* volatile block = std::malloc(512);
+      if (isMapped) munmap(page, 512);
       std::free(block);
     }
   }
@@ -39,6 +46,7 @@ __attribute__((noinline)) void churn(int depth, long rounds) {
 int main(int argc, char** argv) {
   if (argc != 4) return 2;
   isCuda = argv[1] == std::string("cuda");
+  isMapped = argv[1] == std::string("mapped");
   if (isCuda) {
     check(cuInit(0));
     check(cuDevicePrimaryCtxRetain(&context, 0));
