@@ -98,7 +98,9 @@ void forkInsideHooks() {
   });
   // The hook on this walks the loader's list, under a lock that a child would inherit.
   std::thread looking([&] {
-    while (!isDone) dlsym(RTLD_DEFAULT, "cuInit");
+    while (!isDone) {
+      if (dlsym(RTLD_DEFAULT, "cuInit") == nullptr) std::exit(2);
+    }
   });
   for (int i = 0; i < 20; ++i) {
     const pid_t child = fork();
