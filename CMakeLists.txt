@@ -34,6 +34,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
+include(cmake/by_folder.cmake)
 include(cmake/nvidia.cmake)
 
 add_subdirectory(shim)

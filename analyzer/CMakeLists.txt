@@ -20,24 +20,27 @@ read_headers(enums "${CMAKE_CURRENT_BINARY_DIR}/nvidia_enums.h"
           cublasOperation_t cublasComputeType_t cublasGemmAlgo_t cublasPointerMode_t cublasLtOrder_t
           cublasLtPointerMode_t cublasLtEpilogue_t nvmlReturn_t)
 
-file(GLOB sources CONFIGURE_DEPENDS causes/*.cpp doctor/*.cpp facts/*.cpp facts/pasted/*.cpp
-     fit/*.cpp launch/*.cpp read/*.cpp report/*.cpp)
-add_library(cuwhy_analyzer STATIC ${sources} nvidia_enums.h)
-target_include_directories(cuwhy_analyzer PUBLIC . PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_include_directories(cuwhy_analyzer SYSTEM PUBLIC "${SPDLOG_INCLUDE_DIR}" "${FMT_INCLUDE_DIR}")
-target_compile_definitions(cuwhy_analyzer PUBLIC
-  CUWHY_VERSION="${PROJECT_VERSION}" SPDLOG_FMT_EXTERNAL)
-target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_common nlohmann_json::nlohmann_json
-  PRIVATE cuda13_headers ${elfutils} Threads::Threads ${CMAKE_DL_LIBS})
-target_precompile_headers(cuwhy_analyzer PRIVATE <algorithm> <filesystem> <functional> <map> <optional>
-  <set> <sstream> <unordered_map> <fmt/core.h>)
-set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
+add_library(cuwhy_settings INTERFACE)
+target_include_directories(cuwhy_settings INTERFACE . "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(cuwhy_settings SYSTEM INTERFACE "${SPDLOG_INCLUDE_DIR}" "${FMT_INCLUDE_DIR}")
+target_compile_definitions(cuwhy_settings INTERFACE CUWHY_VERSION="${PROJECT_VERSION}" SPDLOG_FMT_EXTERNAL)
+target_link_libraries(cuwhy_settings INTERFACE cuwhy_common nlohmann_json::nlohmann_json)
 
 # These run once for a report, and not for each event. Optimising them fully takes minutes.
-file(GLOB cold_sources causes/*.cpp doctor/*.cpp facts/pasted/*.cpp launch/*.cpp report/*.cpp)
+file(GLOB cold_sources CONFIGURE_DEPENDS causes/*.cpp doctor/*.cpp facts/pasted/*.cpp launch/*.cpp report/*.cpp)
 list(FILTER cold_sources EXCLUDE REGEX "/(call_log|fmt_code|json_report|text).cpp$")
-set_source_files_properties(${cold_sources} PROPERTIES
-  COMPILE_OPTIONS "$<$<CONFIG:Release>:-Og;-Wno-maybe-uninitialized>")
+add_library(cuwhy_cold OBJECT ${cold_sources})
+compile_by_folder(cuwhy_cold)
+target_compile_options(cuwhy_cold PRIVATE "$<$<CONFIG:Release>:-Og;-Wno-maybe-uninitialized>")
+target_link_libraries(cuwhy_cold PRIVATE cuwhy_settings cuda13_headers)
+
+file(GLOB sources CONFIGURE_DEPENDS facts/*.cpp fit/*.cpp read/*.cpp report/*.cpp)
+list(REMOVE_ITEM sources ${cold_sources})
+add_library(cuwhy_analyzer STATIC ${sources} nvidia_enums.h $<TARGET_OBJECTS:cuwhy_cold>)
+compile_by_folder(cuwhy_analyzer)
+target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_settings
+  PRIVATE cuda13_headers ${elfutils} Threads::Threads ${CMAKE_DL_LIBS})
+set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)
 
 find_file(CHART_LIBRARY dygraph.min.js PATHS /usr/share/javascript/dygraphs REQUIRED)
 file(GLOB page_files report/page/*)
@@ -47,6 +50,7 @@ set_source_files_properties(report/html_report.cpp PROPERTIES
 
 file(GLOB command_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(cuwhy ${command_sources})
+compile_by_folder(cuwhy)
 target_link_libraries(cuwhy PRIVATE cuwhy_analyzer CLI11::CLI11)
 target_link_options(cuwhy PRIVATE -static-libstdc++ -static-libgcc)
 # Parsing options is not worth a minute of optimisation.

@@ -1,5 +1,6 @@
 file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp format/*.cpp)
 add_library(cuwhy_common STATIC ${common_sources})
+compile_by_folder(cuwhy_common)
 target_include_directories(cuwhy_common PUBLIC .)
 
 file(GLOB shim_sources CONFIGURE_DEPENDS cap/*.cpp cuda/*.cpp intercept/*.cpp intercept/*.S record/*.cpp
@@ -9,6 +10,7 @@ set_source_files_properties(python/agent.cpp PROPERTIES
   COMPILE_OPTIONS -fno-lto
   OBJECT_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py")
 add_library(cuwhy_shim SHARED ${shim_sources})
+compile_by_folder(cuwhy_shim)
 set_target_properties(cuwhy_shim PROPERTIES OUTPUT_NAME cuwhy
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
 target_link_libraries(cuwhy_shim PRIVATE cuwhy_common cuda13_headers Threads::Threads ${CMAKE_DL_LIBS})
@@ -24,9 +26,11 @@ target_link_options(cuwhy_shim PRIVATE
   "LINKER:--exclude-libs,ALL,--gc-sections,--as-needed,-Bsymbolic-functions,-z,now,-z,defs,-z,nodelete"
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
 
-# A sanitizer calls dlsym before instrumented code can run.
+# A sanitizer calls dlsym before instrumented code can run. Unoptimised, these two would share
+# instrumented inline functions.
 if(CUWHY_SANITIZERS)
-  set_source_files_properties(intercept/entries.S PROPERTIES COMPILE_DEFINITIONS dlsym=unusedDlsym)
+  set_source_files_properties(intercept/loader_hooks.cpp intercept/elf_object.cpp PROPERTIES
+                              COMPILE_OPTIONS "-fno-sanitize=all;-O2")
 endif()
 
 add_subdirectory(simulator)

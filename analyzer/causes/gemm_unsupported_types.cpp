@@ -39,7 +39,7 @@ constexpr std::array<Combination, 13> kCombinations{{
     {CUBLAS_COMPUTE_64F, CUDA_C_64F, CUDA_C_64F},
 }};
 
-struct Problem {
+struct TypeProblem {
   std::string argument;
   std::string text;
   std::string fix;
@@ -64,22 +64,23 @@ bool allows(const Combination& listed, int compute) {
          (isFast && (listed.input == CUDA_R_32F || listed.input == CUDA_C_32F));
 }
 
-std::optional<Problem> checkTable(int compute, int a, int b, int c, bool isLt) {
+std::optional<TypeProblem> checkTable(int compute, int a, int b, int c, bool isLt) {
   if (isFp8(a) && isFp8(b)) {
     if (!isLt)
-      return Problem{"Atype", "only cublasLtMatmul takes fp8",
-                     "Call cublasLtMatmul, or convert to 16 bits."};
+      return TypeProblem{"Atype", "only cublasLtMatmul takes fp8",
+                         "Call cublasLtMatmul, or convert to 16 bits."};
     if (a == CUDA_R_8F_E5M2 && b == a)
-      return Problem{"Btype", "A and B cannot both be E5M2", "Make one of them CUDA_R_8F_E4M3."};
+      return TypeProblem{"Btype", "A and B cannot both be E5M2",
+                         "Make one of them CUDA_R_8F_E4M3."};
     if (compute == CUBLAS_COMPUTE_32F) return std::nullopt;
-    return Problem{"computeType", "fp8 is computed only as CUBLAS_COMPUTE_32F",
-                   "Use CUBLAS_COMPUTE_32F."};
+    return TypeProblem{"computeType", "fp8 is computed only as CUBLAS_COMPUTE_32F",
+                       "Use CUBLAS_COMPUTE_32F."};
   }
   // One that is newer than our tables may be in NVIDIA's.
   if (bytesOfType(a) == 0 || bytesOfType(b) == 0 || compute > CUBLAS_COMPUTE_32F_EMULATED_16BFX9)
     return std::nullopt;
   if (a != b) {
-    return Problem{
+    return TypeProblem{
         "Btype",
         fmt::format("A is {} and B is {}, but they must be of one type", typeName(a), typeName(b)),
         "Convert B to " + typeName(a) + ", or A to " + typeName(b) + "."};
@@ -91,15 +92,16 @@ std::optional<Problem> checkTable(int compute, int a, int b, int c, bool isLt) {
     if (nearest == nullptr || (listed.output == c && nearest->output != c)) nearest = &listed;
   }
   if (nearest == nullptr)
-    return Problem{"Atype", "no GEMM takes " + typeName(a), "Convert the operands to CUDA_R_32F."};
-  return Problem{nearest->output == c ? "computeType" : "Ctype",
-                 fmt::format("{} inputs with a {} result and {} are in no table", typeName(a),
-                             typeName(c), computeName(compute)),
-                 fmt::format("Use a {} result with {}.", typeName(nearest->output),
-                             computeName(nearest->compute))};
+    return TypeProblem{"Atype", "no GEMM takes " + typeName(a),
+                       "Convert the operands to CUDA_R_32F."};
+  return TypeProblem{nearest->output == c ? "computeType" : "Ctype",
+                     fmt::format("{} inputs with a {} result and {} are in no table", typeName(a),
+                                 typeName(c), computeName(compute)),
+                     fmt::format("Use a {} result with {}.", typeName(nearest->output),
+                                 computeName(nearest->compute))};
 }
 
-std::optional<Problem> checkGpu(int compute, int a, const Gpu* gpu) {
+std::optional<TypeProblem> checkGpu(int compute, int a, const Gpu* gpu) {
   const int has = gpu != nullptr ? gpu->major * 10 + gpu->minor : 0;
   const int needs = isFp8(a)                        ? 89
                     : a == CUDA_R_16BF              ? 80
@@ -107,7 +109,7 @@ std::optional<Problem> checkGpu(int compute, int a, const Gpu* gpu) {
                     : compute == CUBLAS_COMPUTE_16F ? 53
                                                     : 0;
   if (has == 0 || has >= needs) return std::nullopt;
-  return Problem{
+  return TypeProblem{
       "Atype",
       fmt::format("{} needs compute capability {}.{}, and this {} has {}.{}", typeName(a),
                   needs / 10, needs % 10, gpu->name, gpu->major, gpu->minor),

@@ -14,15 +14,15 @@
 namespace cuwhy {
 namespace {
 
-const LibraryCall<NVML_ERROR_FUNCTION_NOT_FOUND> call;
+const LibraryCall<NVML_ERROR_FUNCTION_NOT_FOUND> callNvml;
 
 void readMemory(void* library, nvmlDevice_t device, GpuSample& sample) {
   nvmlMemory_v2_t newer{.version = nvmlMemory_v2};
   nvmlMemory_t older{};
-  if (call(library, "nvmlDeviceGetMemoryInfo_v2", device, &newer) == NVML_SUCCESS) {
+  if (callNvml(library, "nvmlDeviceGetMemoryInfo_v2", device, &newer) == NVML_SUCCESS) {
     older = {newer.total, newer.free};
     sample.reservedBytes = newer.reserved;
-  } else if (call(library, "nvmlDeviceGetMemoryInfo", device, &older) != NVML_SUCCESS) {
+  } else if (callNvml(library, "nvmlDeviceGetMemoryInfo", device, &older) != NVML_SUCCESS) {
     return;
   }
   // Versions disagree on whether `used` includes what is reserved.
@@ -38,7 +38,7 @@ bool readUsers(void* library, nvmlDevice_t device, const std::string& function, 
     // Twice the room: some drivers write larger records than the header has.
     std::vector<Info> infos(2 * room);
     unsigned count = room;
-    const nvmlReturn_t status = call(library, function.c_str(), device, &count, infos.data());
+    const nvmlReturn_t status = callNvml(library, function.c_str(), device, &count, infos.data());
     if (status == NVML_ERROR_INSUFFICIENT_SIZE) continue;
     if (status != NVML_SUCCESS) return false;
     infos.resize(std::min(count, room));
@@ -63,20 +63,20 @@ bool readUsers(void* library, nvmlDevice_t device, const std::string& function, 
 std::optional<Nvml> Nvml::open() {
   void* library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
   if (library == nullptr) return std::nullopt;
-  nvmlReturn_t status = call(library, "nvmlInit_v2");
-  if (status == NVML_ERROR_FUNCTION_NOT_FOUND) status = call(library, "nvmlInit");
+  nvmlReturn_t status = callNvml(library, "nvmlInit_v2");
+  if (status == NVML_ERROR_FUNCTION_NOT_FOUND) status = callNvml(library, "nvmlInit");
   return status == NVML_SUCCESS ? std::optional(Nvml(library)) : std::nullopt;
 }
 
 std::vector<std::string> Nvml::uuids() const {
   std::vector<std::string> found;
   unsigned count = 0;
-  call(library_, "nvmlDeviceGetCount_v2", &count);
+  callNvml(library_, "nvmlDeviceGetCount_v2", &count);
   for (unsigned index = 0; index < count; ++index) {
     nvmlDevice_t device{};
     std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
-    if (call(library_, "nvmlDeviceGetHandleByIndex_v2", index, &device) == NVML_SUCCESS &&
-        call(library_, "nvmlDeviceGetUUID", device, uuid.data(), unsigned{uuid.size() - 1}) ==
+    if (callNvml(library_, "nvmlDeviceGetHandleByIndex_v2", index, &device) == NVML_SUCCESS &&
+        callNvml(library_, "nvmlDeviceGetUUID", device, uuid.data(), unsigned{uuid.size() - 1}) ==
             NVML_SUCCESS) {
       found.emplace_back(uuid.data());
     }
@@ -87,8 +87,8 @@ std::vector<std::string> Nvml::uuids() const {
 std::optional<GpuSample> Nvml::sample(const std::string& uuid) const {
   nvmlDevice_t device{};
   const std::string instance = "MIG" + uuid.substr(std::min<size_t>(3, uuid.size()));
-  if (call(library_, "nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) != NVML_SUCCESS &&
-      call(library_, "nvmlDeviceGetHandleByUUID", instance.c_str(), &device) != NVML_SUCCESS) {
+  if (callNvml(library_, "nvmlDeviceGetHandleByUUID", uuid.c_str(), &device) != NVML_SUCCESS &&
+      callNvml(library_, "nvmlDeviceGetHandleByUUID", instance.c_str(), &device) != NVML_SUCCESS) {
     return std::nullopt;
   }
   GpuSample sample{.uuid = uuid};
@@ -108,8 +108,8 @@ std::optional<GpuSample> Nvml::sample(const std::string& uuid) const {
 
 std::string Nvml::processName(int pid) const {
   std::array<char, 1024> text{};
-  if (call(library_, "nvmlSystemGetProcessName", static_cast<unsigned>(pid), text.data(),
-           unsigned{text.size() - 1}) != NVML_SUCCESS) {
+  if (callNvml(library_, "nvmlSystemGetProcessName", static_cast<unsigned>(pid), text.data(),
+               unsigned{text.size() - 1}) != NVML_SUCCESS) {
     return "";
   }
   // Some programs put their arguments in their title, and those are not ours to keep.

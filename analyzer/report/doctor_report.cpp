@@ -8,14 +8,12 @@
 namespace cuwhy {
 namespace {
 
-using Lines = std::vector<std::string>;
-
 std::string textOf(const Json& value) {
   return value.is_string() ? value.get<std::string>() : value.is_number() ? formatSize(value) : "?";
 }
 
-Lines describeGpus(const Json& gpus) {
-  Lines lines;
+std::vector<std::string> describeGpus(const Json& gpus) {
+  std::vector<std::string> lines;
   for (size_t i = 0; i < gpus.size(); ++i) {
     const Json& gpu = gpus[i];
     lines.push_back(fmt::format("{}: {}, compute capability {}, {} of {} in use", i,
@@ -33,7 +31,7 @@ Lines describeGpus(const Json& gpus) {
 }  // namespace
 
 std::string doctorText(const Json& findings, const TerminalStyle& style) {
-  const auto problems = findings["problems"].get<Lines>();
+  const auto problems = findings["problems"].get<std::vector<std::string>>();
   std::string text =
       style.bold(fmt::format(
           "cuwhy{}: {}", findings["simulated"] == true ? " (simulated)" : "",
@@ -51,7 +49,7 @@ std::string doctorText(const Json& findings, const TerminalStyle& style) {
                    (python["torch"].is_string() ? " with PyTorch " + textOf(python["torch"]) : "") +
                    ", " + textOf(python["path"])});
   }
-  Lines lines;
+  std::vector<std::string> lines;
   for (const Json& library : findings["libraries"])
     lines.push_back(fmt::format("{:<17} {:<8} {}", textOf(library["name"]),
                                 textOf(library["version"]), textOf(library["path"])));
