@@ -13,10 +13,6 @@
 namespace cuwhy {
 namespace {
 
-std::string clockTime(uint64_t nanoseconds) {
-  return timeStamp(static_cast<std::time_t>(nanoseconds / 1'000'000'000));
-}
-
 int majorOf(const Library& library) {
   const size_t digits = library.version.find_first_of("0123456789");
   return digits == std::string::npos
@@ -62,7 +58,7 @@ void addGaps(const ProcessReader& process, bool hasGap, Facts& facts) {
     facts.gaps.push_back(
         fmt::format("The record of process {} is incomplete from {} on ({}); its last events and "
                     "live blocks were kept.",
-                    header.file.pid, clockTime(header.lossTime), std::strerror(header.lossErrno)));
+                    header.file.pid, timeStamp(header.lossTime), std::strerror(header.lossErrno)));
   } else if (hasGap && process.damage().empty()) {
     facts.gaps.push_back(fmt::format(
         "Process {} passed --max-log, so the middle of its run is kept only in outline.",
@@ -71,7 +67,7 @@ void addGaps(const ProcessReader& process, bool hasGap, Facts& facts) {
   if (hasGap && header.summaryLossTime != 0) {
     facts.gaps.push_back(fmt::format(
         "Process {} had no room for all its live blocks from {} on, so its figures may be too low.",
-        header.file.pid, clockTime(header.summaryLossTime)));
+        header.file.pid, timeStamp(header.summaryLossTime)));
   }
 }
 

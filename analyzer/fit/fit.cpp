@@ -39,7 +39,7 @@ volatile std::sig_atomic_t isInterrupted = 0;
     unsetenv(name);
   const RunOptions run{
       .out = options.out,
-      .runId = fmt::format("fit-{}-{}", timeStamp(std::time(nullptr)), getpid()),
+      .runId = fmt::format("fit-{}-{}", timeStamp(wallClock()), getpid()),
       .maxLog = "2G",
       .isQuiet = true,
       .isSimulated = true,

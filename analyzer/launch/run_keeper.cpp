@@ -16,10 +16,6 @@ constexpr int kReadFlags = O_RDONLY | O_NONBLOCK;
 // The report needs descriptors too.
 constexpr size_t kMostHeld = 256;
 
-bool isOfProcess(const std::string& path) {
-  return path.ends_with(format::kRingSuffix) || path.ends_with(format::kHistorySuffix);
-}
-
 // As much as can be read and written: the reader says what is missing.
 void copyFile(const Descriptor& source, const std::string& target) {
   if (!source) return;
@@ -46,7 +42,8 @@ void RunKeeper::tend() {
   const bool mayHold = isSafeToMap(files_.folder);
   for (const std::string& path : listFolder(files_.folder)) {
     if (path.ends_with(format::kSpooledSuffix)) copyRing(path);
-    if (!mayHold || !isOfProcess(path) || held_.contains(path) || held_.size() == kMostHeld)
+    if (!mayHold || !format::isProcessFile(path) || held_.contains(path) ||
+        held_.size() == kMostHeld)
       continue;
     if (Descriptor file(path, kReadFlags); isOurs(file)) held_.emplace(path, std::move(file));
   }
@@ -69,6 +66,7 @@ void RunKeeper::copyRing(const std::string& pointer) {
 
   const bool hasEnded = !isRingInUse(spooled);
   const std::string contents = readFile(spooled);
+  // Not isOurs: the job may have a host name of its own, and must not lose its ring for that.
   if (format::load<format::FileHeader>(contents).launcherPid != launcherPid_) return;
   const size_t hash = std::hash<std::string>{}(contents);
   if (hash != copiedHashes_[stem] && !replaceFile(home, contents)) return;
@@ -81,8 +79,7 @@ void RunKeeper::copyRing(const std::string& pointer) {
 
 std::string RunKeeper::describeLoss(int cause) const {
   return fmt::format("The record is incomplete from {} on: {} can no longer be written ({}).",
-                     timeStamp(static_cast<std::time_t>(lastSeenWhole_ / 1'000'000'000)),
-                     files_.folder, std::strerror(cause));
+                     timeStamp(lastSeenWhole_), files_.folder, std::strerror(cause));
 }
 
 std::vector<std::string> RunKeeper::spooledRings() const {
@@ -111,7 +108,7 @@ RunFiles RunKeeper::rescue() const {
   copyFile(Descriptor(files_.samplesPath(), kReadFlags), saved.samplesPath());
   for (const auto& [path, file] : held_) copyFile(file, placeFor(baseName(path)));
   for (const std::string& path : listFolder(files_.folder)) {
-    if (!isOfProcess(path) || held_.contains(path)) continue;
+    if (!format::isProcessFile(path) || held_.contains(path)) continue;
     if (const Descriptor file(path, kReadFlags); isOurs(file))
       copyFile(file, placeFor(baseName(path)));
   }

@@ -22,7 +22,7 @@ bool isJsonNamed(const std::string& path, std::string_view prefix) {
 }
 
 std::optional<format::FileHeader> readProcessHeader(const std::string& path) {
-  if (!path.ends_with(format::kHistorySuffix) && !path.ends_with(format::kRingSuffix)) return {};
+  if (!format::isProcessFile(path)) return {};
   const auto bytes = readAt(Descriptor(path, O_RDONLY | O_NONBLOCK), 0, sizeof(format::FileHeader));
   if (!bytes.starts_with(format::kMagic)) return {};
   return format::load<format::FileHeader>(bytes);
@@ -125,7 +125,7 @@ Dump openDump(std::string path) {
       std::ranges::move(readSamples(file), std::back_inserter(dump.samples));
     } else if (file.ends_with(format::kNotesSuffix)) {
       readNotes(file, dump.notes);
-    } else if (file.ends_with(format::kHistorySuffix) || file.ends_with(format::kRingSuffix)) {
+    } else if (format::isProcessFile(file)) {
       const auto header = readProcessHeader(file);
       if (header) checkFormatVersion(header->version, file);
       // A user's own train.log may lie here too; ours has a ring beside it, or our header.

@@ -13,6 +13,7 @@
 #include "common/cap_setting.h"
 #include "format/live_blocks.h"
 #include "record/spin_lock.h"
+#include "record/state_kind.h"
 
 namespace cuwhy {
 
@@ -42,6 +43,8 @@ class Reservation {
 
 class Budget {
  public:
+  static constexpr StateKind kKind = StateKind::Budget;
+
   static bool isWanted();
   // Null if no cap is set.
   static Budget* current();

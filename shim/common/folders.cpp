@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cerrno>
+#include <ctime>
 #include <system_error>
 
 #include "common/file.h"
@@ -43,7 +44,7 @@ bool createFresh(const std::string& out, const std::string& name) {
 std::string createRunFolder(const std::string& out, const std::string& runId) {
   if (!runId.empty()) return joinRunFolder(out, "run-" + fileNamePart(runId));
   createParents(out);
-  const std::string stamp = timeStamp(std::time(nullptr));
+  const std::string stamp = timeStamp(wallClock());
   std::string name = stamp;
   for (int attempt = 2; !createFresh(out, name); ++attempt) {
     name = stamp + "-" + std::to_string(attempt);
@@ -71,9 +72,10 @@ std::string claimName(const std::string& folder, std::string_view prefix, std::s
   }
 }
 
-std::string timeStamp(std::time_t time) {
+std::string timeStamp(uint64_t time) {
+  const auto seconds = static_cast<std::time_t>(time / 1'000'000'000);
   std::tm local{};
-  localtime_r(&time, &local);
+  localtime_r(&seconds, &local);
   std::array<char, 32> text{};
   std::strftime(text.data(), text.size(), "%Y-%m-%d-%H%M%S", &local);
   return text.data();

@@ -1,7 +1,7 @@
 // Where a run's files go. These throw std::system_error.
 #pragma once
 
-#include <ctime>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -18,8 +18,8 @@ std::string joinRunFolder(const std::string& out, const std::string& name);
 // number added if that is taken, as it is after exec or by the same id in another container.
 std::string claimName(const std::string& folder, std::string_view prefix, std::string_view suffix);
 
-// "2026-12-25-101500", in local time.
-std::string timeStamp(std::time_t time);
+// "2026-12-25-101500", in local time, for nanoseconds since 1970.
+std::string timeStamp(uint64_t time);
 
 // `text`, made fit to be part of a file name. Different texts stay different.
 std::string fileNamePart(const std::string& text);

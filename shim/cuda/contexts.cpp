@@ -14,6 +14,8 @@ namespace {
 enum class Primary : uint8_t { Absent, BeingCreated, Counted };
 
 struct Contexts {
+  static constexpr StateKind kKind = StateKind::Contexts;
+
   std::mutex mutex;
   std::set<CUcontext> created;
   std::map<CUdevice, int> primaryUsers;

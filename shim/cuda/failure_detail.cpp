@@ -17,6 +17,8 @@ constexpr size_t kLogBufferBytes = 25600;  // the most that the driver keeps
 constexpr size_t kKeptLogBytes = 1500;
 
 struct Questions {
+  static constexpr StateKind kKind = StateKind::Questions;
+
   TimeShare forFreeMemory{std::chrono::milliseconds(100), 50};  // it can take milliseconds
   std::atomic<bool> hasLogPosition = false;
   std::atomic<CUlogIterator> logPosition = 0;

@@ -45,7 +45,9 @@ ScalarType describeScalar(std::optional<cudaDataType> type) {
 
 // `hostType` is empty unless the scalars are known to be in host memory. `wereRead` if the library
 // has just read them, as it has unless it failed or had nothing to multiply.
-void addScalars(HookedCall& call, std::optional<cudaDataType> hostType, bool wereRead) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void addScalars(HookedCall& call,
+                                                          std::optional<cudaDataType> hostType,
+                                                          bool wereRead) {
   struct Names {
     Parameter pointer;
     const char *real, *imaginary;
@@ -131,8 +133,10 @@ Descriptor descriptorArgument(const HookedCall& call, Parameter name) {
 }
 
 struct DescriptorForm {
+  static constexpr size_t kAttributeCount = 7;
+
   Parameter parameter;
-  std::array<Attribute, 7> attributes;
+  std::array<Attribute, kAttributeCount> attributes;
 };
 
 // clang-format off
@@ -158,27 +162,33 @@ constexpr DescriptorForm kMatmulOperation = OPERATION("computeDesc");
 constexpr DescriptorForm kHeuristicOperation = OPERATION("operationDesc");
 
 // True if every matrix has elements.
-bool addLayouts(HookedCall& call) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] bool addLayouts(HookedCall& call) {
   static constinit Helper<decltype(&cublasLtMatrixLayoutGetAttribute)> getter(
       "cublasLtMatrixLayoutGetAttribute");
   const auto get = getter.near(call.real());
   bool haveElements = true;
+  cublasLtMatrixLayout_t last = nullptr;
+  std::array<Word, DescriptorForm::kAttributeCount> values;
   for (const DescriptorForm& form : kLayouts) {
     auto* const layout = descriptorArgument<cublasLtMatrixLayout_t>(call, form.parameter);
-    for (const Attribute& attribute : form.attributes) {
-      const Word value = readAttribute(get, layout, attribute);
-      call.add(attribute.name, attribute.type, value);
+    // C and D are usually one descriptor.
+    const bool isRepeated = std::exchange(last, layout) == layout;
+    for (size_t i = 0; i < values.size(); ++i) {
+      const Attribute& attribute = form.attributes[i];
+      if (!isRepeated) values[i] = readAttribute(get, layout, attribute);
+      call.add(attribute.name, attribute.type, values[i]);
       const bool isExtent = attribute.number == CUBLASLT_MATRIX_LAYOUT_ROWS ||
                             attribute.number == CUBLASLT_MATRIX_LAYOUT_COLS ||
                             attribute.number == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
-      haveElements = haveElements && (!isExtent || value.value_or(0) != 0);
+      haveElements = haveElements && (!isExtent || values[i].value_or(0) != 0);
     }
   }
   return haveElements;
 }
 
 // Returns the type of the scalars, if they are in host memory.
-std::optional<cudaDataType> addOperation(HookedCall& call, const DescriptorForm& form) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] std::optional<cudaDataType> addOperation(
+    HookedCall& call, const DescriptorForm& form) {
   static constinit Helper<decltype(&cublasLtMatmulDescGetAttribute)> getter(
       "cublasLtMatmulDescGetAttribute");
   const auto get = getter.near(call.real());
@@ -197,8 +207,8 @@ std::optional<cudaDataType> addOperation(HookedCall& call, const DescriptorForm&
 
 }  // namespace
 
-void addGemmScalars(HookedCall& call, cublasHandle_t handle,
-                    std::optional<cudaDataType> scaleType) {
+[[gnu::hot, gnu::flatten, gnu::noinline]] void addGemmScalars(
+    HookedCall& call, cublasHandle_t handle, std::optional<cudaDataType> scaleType) {
   static constinit Helper<decltype(&cublasGetPointerMode_v2)> getter("cublasGetPointerMode_v2");
   const auto get = getter.near(call.real());
   cublasPointerMode_t mode{};

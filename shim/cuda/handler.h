@@ -8,8 +8,8 @@
 #include "cuda/hooked_call.h"
 #include "cuda/kernels.h"
 #include "cuda/nvidia.h"
-#include "intercept/bypass.h"
 #include "intercept/known_function.h"
+#include "intercept/shortcut.h"
 
 namespace cuwhy {
 
@@ -40,6 +40,11 @@ inline constexpr bool kIsLaunch<&onLaunch> = true;
 template <>
 inline constexpr bool kIsLaunch<&onLaunchEx> = true;
 
+// The same call comes twice when the real function is a stub or another interposer.
+inline bool passesThrough(const Route& route) {
+  return cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name;
+}
+
 // Bit i of `kResults` is set if parameter i is a result. Hooks with one `kOwner` share a handler.
 template <uint64_t kOwner, class Signature, uint64_t kResults, auto kBody, auto kGate = nullptr>
 struct Handler;
@@ -50,31 +55,57 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
   using Function = Status (*)(Arguments...);
   static constexpr size_t kParameterCount = sizeof...(Arguments);
 
-  static Status run(Arguments... arguments) {
-    const void* caller = __builtin_return_address(0);
-    const uint32_t entry = cuwhyThread.route;
-    if constexpr (std::is_same_v<Status, cudaError_t> && !kHasBody<kBody>) {
-      // These are frequent, and only their failures are recorded.
-      for (const KnownFunction& usual : usualCalls) {
-        const auto real = reinterpret_cast<Function>(usual.find(caller, entry));
-        if (real == nullptr) continue;
-        const uint32_t failuresBefore = cuwhyThread.failures;
-        const Status status = real(arguments...);
-        return status == Status{} ? status
-                                  : finishLate(entry, caller, failuresBefore, status, arguments...);
-      }
-      return runUnusually(entry, caller, arguments...);
+  static constexpr Function function() {
+    if constexpr (kIsLaunch<kBody>) {
+      return runLaunch;
+    } else if constexpr (std::is_same_v<Status, cudaError_t> && !kHasBody<kBody>) {
+      return runLightly;
     } else {
-      return runFully(takeRoute(entry, caller), caller, arguments...);
+      return run;
     }
   }
 
  private:
   // Calls whose library has been recorded.
   static inline std::array<KnownFunction, 6> usualCalls;
+  // Those of the first such call. Each is set once, before any shortcut is bound.
+  static inline std::atomic<void*> shortcutReal = nullptr;
+  static inline std::atomic<const Hook*> shortcutHook = nullptr;
 
-  [[gnu::noinline]] static Status runUnusually(uint32_t entry, const void* caller,
-                                               Arguments... arguments) {
+  static Status run(Arguments... arguments) {
+    const void* caller = __builtin_return_address(0);
+    return runFully(takeRoute(cuwhyThread.route, caller), caller, arguments...);
+  }
+
+  // These are frequent, and only their failures are recorded.
+  static Status runLightly(Arguments... arguments) {
+    const void* caller = __builtin_return_address(0);
+    const uint32_t entry = cuwhyThread.route;
+    for (const KnownFunction& usual : usualCalls) {
+      void* real = usual.find(caller, entry);
+      if (real == nullptr) continue;
+      const uint32_t failuresBefore = cuwhyThread.failures;
+      const Status status = reinterpret_cast<Function>(real)(arguments...);
+      if (status == Status{}) [[likely]] {
+        return status;
+      }
+      return finishLate(takeRoute(entry, caller), caller, failuresBefore, status, arguments...);
+    }
+    return runUnusually(entry, caller, arguments...);
+  }
+
+  [[gnu::hot]] static Status runByShortcut(Arguments... arguments) {
+    const uint32_t failuresBefore = cuwhyThread.failures;
+    const Status status = reinterpret_cast<Function>(shortcutReal.load())(arguments...);
+    if (status == Status{}) [[likely]] {
+      return status;
+    }
+    return finishLate({*shortcutHook, shortcutReal}, __builtin_return_address(0), failuresBefore,
+                      status, arguments...);
+  }
+
+  [[gnu::cold, gnu::noinline]] static Status runUnusually(uint32_t entry, const void* caller,
+                                                          Arguments... arguments) {
     const uint32_t unloads = unloadCount();
     const Route route = takeRoute(entry, caller);
     if (route.real == nullptr) return notLoaded(Status{});
@@ -85,16 +116,21 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
       return usual.remember(caller, route.real, unloads, entry);
     };
     if (status == Status{} && std::ranges::any_of(usualCalls, remember)) {
-      bypassIfSettled(entry, route, caller);
+      shortcutHook = &route.hook;
+      void* first = nullptr;
+      if (shortcutReal.compare_exchange_strong(first, route.real) || first == route.real) {
+        bindShortcut(entry, route, caller, reinterpret_cast<void*>(&runByShortcut));
+      }
     }
-    return finishLate(entry, caller, failuresBefore, status, arguments...);
+    return finishLate(route, caller, failuresBefore, status, arguments...);
   }
 
-  [[gnu::cold, gnu::noinline]] static Status finishLate(uint32_t entry, const void* caller,
+  // For a call that was made without a HookedCall.
+  [[gnu::cold, gnu::noinline]] static Status finishLate(Route route, const void* caller,
                                                         uint32_t failuresBefore, Status status,
                                                         Arguments... arguments) {
     if (cuwhyThread.inOwnWork) return status;
-    HookedCall call(takeRoute(entry, caller), caller, failuresBefore);
+    HookedCall call(route, caller, failuresBefore);
     return finish(call, status, arguments...);
   }
 
@@ -120,15 +156,8 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
       }
       return status;
     } else {
-      // The same call comes twice when the real function is a stub or another interposer.
-      if (cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name) [[unlikely]] {
+      if (passesThrough(route)) [[unlikely]] {
         return real(arguments...);
-      }
-      if constexpr (kIsLaunch<kBody>) {
-        // Until then a launch is a full call, which records the driver.
-        if (Log* log = Process::current().logIfOpen(); log != nullptr && knowsKernels()) {
-          return launch(*log, route, caller, arguments...);
-        }
       }
       HookedCall call(route, caller, cuwhyThread.failures);
       bool isAdmitted = true;
@@ -142,17 +171,29 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
   }
 
   // The most frequent of the driver's calls is only counted, unless it fails.
-  static Status launch(Log& log, Route route, const void* caller, Arguments... arguments) {
+  [[gnu::hot, gnu::flatten]] static Status runLaunch(Arguments... arguments) {
+    const void* caller = __builtin_return_address(0);
+    const Route route = takeRoute(cuwhyThread.route, caller);
+    Log* log = Process::current().logIfOpen();
+    // Until then a launch is a full call, which records the driver.
+    if (log == nullptr || !knowsKernels() || route.real == nullptr || passesThrough(route))
+        [[unlikely]] {
+      return runLaunchFully(route, caller, arguments...);
+    }
     const Status status = [&] {
-      const CallInProgress inProgress(route.hook, &log);
+      const CallInProgress inProgress(route.hook, log);
       return reinterpret_cast<Function>(route.real)(arguments...);
     }();
     if (status != Status{}) [[unlikely]] {
-      HookedCall call(route, caller, cuwhyThread.failures);
-      return finish(call, status, arguments...);
+      return finishLate(route, caller, cuwhyThread.failures, status, arguments...);
     }
     countLaunch(std::get<CUfunction>(std::tuple(arguments...)));
     return status;
+  }
+
+  [[gnu::cold, gnu::noinline]] static Status runLaunchFully(Route route, const void* caller,
+                                                            Arguments... arguments) {
+    return runFully(route, caller, arguments...);
   }
 
   static Status finish(HookedCall& call, int status, Arguments... arguments) {

@@ -18,6 +18,8 @@ namespace {
 using format::Api;
 
 struct HookStates {
+  static constexpr StateKind kKind = StateKind::HookStates;
+
   struct State {
     std::atomic<const void*> lastReal;  // whose library has been recorded
     std::atomic<bool> isDefined;

@@ -86,9 +86,9 @@ static_assert(std::size(kHooks) <= kMaxHooks);
 
 }  // namespace
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)         \
-  reinterpret_cast<void*>(&Handler<ownerOf(format::Api::api, symbol), Signature, \
-                                   resultsIn(parameters), &__VA_ARGS__>::run),
+#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)        \
+  reinterpret_cast<void*>(Handler<ownerOf(format::Api::api, symbol), Signature, \
+                                  resultsIn(parameters), &__VA_ARGS__>::function()),
 extern "C" __attribute__((used)) void* const cuwhyHandlers[] = {
 #include "cuda/hooks.def"
 };

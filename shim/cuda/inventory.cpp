@@ -16,6 +16,8 @@ namespace {
 using format::Api;
 
 struct Inventory {
+  static constexpr StateKind kKind = StateKind::Inventory;
+
   std::atomic<bool> hasDevices = false;
   std::mutex mutex;
   std::set<std::string> libraries;

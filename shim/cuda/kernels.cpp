@@ -17,7 +17,9 @@ constexpr size_t kMostNames = 32768;
 
 constexpr char kGraph[] = "(a graph)";
 
-struct Kernels {
+struct alignas(64) Kernels {
+  static constexpr StateKind kKind = StateKind::Kernels;
+
   std::array<std::atomic<const void*>, kRemembered> last{};
   std::mutex mutex;
   std::unordered_map<const void*, std::string> names;

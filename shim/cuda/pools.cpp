@@ -26,6 +26,8 @@ struct Pool {
 };
 
 struct Pools {
+  static constexpr StateKind kKind = StateKind::Pools;
+
   std::atomic<bool> areUsed = false;
   std::atomic<uint64_t> measurements = 0;
   std::mutex mutex;

@@ -17,6 +17,8 @@ struct Allocation {
 };
 
 struct VirtualMemory {
+  static constexpr StateKind kKind = StateKind::VirtualMemory;
+
   std::mutex mutex;
   uint64_t lastName = 0;
   // Imported handles are another owner's memory, and are not here.

@@ -15,6 +15,10 @@ constexpr std::string_view kHistorySuffix = ".log";
 constexpr std::string_view kSpooledSuffix = ".live";
 constexpr std::string_view kNotesSuffix = ".notes";
 
+constexpr bool isProcessFile(std::string_view path) {
+  return path.ends_with(kRingSuffix) || path.ends_with(kHistorySuffix);
+}
+
 constexpr std::string_view kMagic{"cuwhy\0\r\n", 8};
 
 // Starts both files.

@@ -8,8 +8,6 @@
 namespace cuwhy {
 namespace {
 
-// User addresses have 47 bits, which leaves room to pack a key and an answer in one word each.
-constexpr int kAddressBits = 47;
 constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
 constexpr uint64_t kFound = uint64_t{1} << 63;
 // The keys below are the hooks' routes.
@@ -33,6 +31,13 @@ Entry* entryFor(uint64_t question) {
     if (present == question) return &entry;
   }
   return nullptr;
+}
+
+void* findNearest(std::atomic<uint32_t>& ownKey, const char* name, const void* anchor) {
+  static std::atomic<uint32_t> nextKey = kFirstHelperKey;
+  uint32_t key = ownKey.load(std::memory_order_relaxed);
+  if (key == 0) ownKey = key = nextKey++;
+  return findFunctionCached(key, name, nullptr, anchor, Search::Nearest);
 }
 
 }  // namespace
@@ -62,13 +67,26 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
   }
 }
 
-[[gnu::noinline]] void* HelperBase::lookUp(const void* anchor) const {
-  static std::atomic<uint32_t> nextKey = kFirstHelperKey;
-  uint32_t key = key_.load(std::memory_order_relaxed);
-  if (key == 0) key_ = key = nextKey++;
+[[gnu::noinline]] void* SoleFunctionBase::lookUp() const {
   const uint32_t unloads = unloadCount();
-  void* function = findFunctionCached(key, name_, nullptr, anchor, Search::Nearest);
-  if (function != nullptr) known_.remember(anchor, function, unloads);
+  void* function = findNearest(key_, name_, nullptr);
+  if (function != nullptr) known_ = stampFor(unloads) | reinterpret_cast<uintptr_t>(function);
+  return function;
+}
+
+[[gnu::hot, gnu::noinline]] void* HelperBase::findAmongOthers(const void* anchor) const {
+  for (const KnownFunction& known : known_) {
+    if (void* function = known.find(anchor)) return function;
+  }
+  return lookUp(anchor);
+}
+
+[[gnu::noinline]] void* HelperBase::lookUp(const void* anchor) const {
+  const uint32_t unloads = unloadCount();
+  void* function = findNearest(key_, name_, anchor);
+  for (KnownFunction& known : known_) {
+    if (function == nullptr || known.remember(anchor, function, unloads)) break;
+  }
   return function;
 }
 

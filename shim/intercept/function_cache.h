@@ -2,6 +2,7 @@
 // unloaded. That there was no such function is remembered until something is loaded.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "intercept/known_function.h"
@@ -13,19 +14,55 @@ namespace cuwhy {
 void* findFunctionCached(uint32_t key, const char* name, const char* version, const void* anchor,
                          Search search) noexcept;
 
+// User addresses have 47 bits, which leaves room to pack more with one in a word.
+constexpr int kAddressBits = 47;
+
+class SoleFunctionBase {
+ protected:
+  constexpr explicit SoleFunctionBase(const char* name) : name_(name) {}
+
+  void* find() const {
+    const uint64_t address = known_.load(std::memory_order_relaxed) ^ stampFor(unloadCount());
+    return address >> kAddressBits == 0 ? reinterpret_cast<void*>(address) : lookUp();
+  }
+
+ private:
+  static uint64_t stampFor(uint32_t unloads) { return (uint64_t{unloads} * 2 + 1) << kAddressBits; }
+  [[gnu::cold]] void* lookUp() const;
+
+  mutable std::atomic<uint64_t> known_ = 0;
+  const char* name_;
+  mutable std::atomic<uint32_t> key_ = 0;
+};
+
+// A function of a library that a process has only once, as Python and PyTorch are.
+template <class Function>
+class SoleFunction : SoleFunctionBase {
+ public:
+  constexpr explicit SoleFunction(const char* name) : SoleFunctionBase(name) {}
+
+  // Null if no loaded library has it.
+  Function get() const { return reinterpret_cast<Function>(find()); }
+};
+
 class HelperBase {
  protected:
   constexpr explicit HelperBase(const char* name) : name_(name) {}
 
   void* find(const void* anchor) const {
-    void* function = known_.find(anchor);
-    return function != nullptr ? function : lookUp(anchor);
+    void* function = known_.front().find(anchor);
+    if (function != nullptr) [[likely]] {
+      return function;
+    }
+    return findAmongOthers(anchor);
   }
 
  private:
-  void* lookUp(const void* anchor) const;
+  void* findAmongOthers(const void* anchor) const;
+  [[gnu::cold]] void* lookUp(const void* anchor) const;
 
-  mutable KnownFunction known_;
+  // The driver, cuBLAS and cuBLASLt may each be the anchor.
+  mutable std::array<KnownFunction, 3> known_;
   const char* name_;
   mutable std::atomic<uint32_t> key_ = 0;
 };

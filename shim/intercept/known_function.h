@@ -14,12 +14,17 @@ class alignas(32) KnownFunction {
   // Null unless it is known for the object at `anchor`, and under that key.
   void* find(const void* anchor, uint32_t key = 0) const {
     const uint64_t stamp = stampFor(unloadCount(), key);
-    if (stamp_.load(std::memory_order_acquire) != stamp) return nullptr;
+    if (stamp_.load(std::memory_order_acquire) != stamp) [[unlikely]] {
+      return nullptr;
+    }
     const uintptr_t offset =
         reinterpret_cast<uintptr_t>(anchor) - begin_.load(std::memory_order_acquire);
     const bool isInside = offset < size_.load(std::memory_order_acquire);
     void* function = function_.load(std::memory_order_acquire);
-    return isInside && stamp_.load(std::memory_order_relaxed) == stamp ? function : nullptr;
+    if (!isInside || stamp_.load(std::memory_order_relaxed) != stamp) [[unlikely]] {
+      return nullptr;
+    }
+    return function;
   }
 
   // False if it is in use for another object. `unloads` is the count from before the lookup.

@@ -157,12 +157,8 @@ std::optional<dl_phdr_info> headersAt(const void* address) {
 }
 
 std::optional<ElfObject> objectAt(const void* address) {
-  std::optional<ElfObject> found;
-  forEachObject([&](const Object& object) {
-    if (object.contains(address)) found = object.elf();
-    return found.has_value();
-  });
-  return found;
+  const auto headers = headersAt(address);
+  return headers ? std::optional(Object{*headers}.elf()) : std::nullopt;
 }
 
 AddressRange rangeAround(const void* address) {

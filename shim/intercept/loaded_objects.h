@@ -43,8 +43,9 @@ bool isInProgram(const void* address);
 // Rises whenever an object is loaded or unloaded.
 uint64_t loaderChangeCount();
 
-// Rises whenever a dlclose has unloaded something.
-inline std::atomic<uint32_t> unloadsSoFar = 0;
+// Rises whenever a dlclose has unloaded something. It shares a page with the remembered functions,
+// with which every hook reads it.
+[[gnu::section(".data.unloads")]] inline std::atomic<uint32_t> unloadsSoFar = 0;
 inline uint32_t unloadCount() { return unloadsSoFar.load(std::memory_order_acquire); }
 void countUnloads();
 

@@ -23,25 +23,25 @@ constexpr std::array<std::array<const char*, kFirstHandedOut>, 6> kSymbolVersion
     {},
 }};
 
+template <class T>
+using ByHook = std::array<T, kMaxHooks>;
+
 struct HandedOut {
   std::atomic<void*> real;
   std::atomic<bool> wasInObject;
 };
-std::array<HandedOut, kMaxHooks * kRoutes> handedOut;
+std::array<ByHook<HandedOut>, kRoutes> handedOut;
 
-// By hook, then by route. Few objects call any one function often.
-struct alignas(64) Linked {
-  std::array<KnownFunction, 4> callers;
-};
-std::array<std::array<Linked, kFirstHandedOut>, kMaxHooks> linked;
+// By route, then by calling object. Few objects call any one function often.
+std::array<std::array<ByHook<KnownFunction>, 4>, kFirstHandedOut> linked;
 
-[[gnu::noinline]] void* findLinked(uint32_t entry, const void* caller) {
+[[gnu::cold, gnu::noinline]] void* findLinked(uint32_t entry, const void* caller) {
   const Hook& hook = allHooks()[entry / kRoutes];
   const char* version = kSymbolVersions[static_cast<size_t>(hook.api)][entry % kRoutes];
   const uint32_t unloads = unloadCount();
   void* real = findFunctionCached(entry, hook.symbol, version, caller, Search::AsLinked);
-  for (KnownFunction& known : linked[entry / kRoutes][entry % kRoutes].callers) {
-    if (real == nullptr || known.remember(caller, real, unloads)) break;
+  for (auto& known : linked[entry % kRoutes]) {
+    if (real == nullptr || known[entry / kRoutes].remember(caller, real, unloads)) break;
   }
   return real;
 }
@@ -64,27 +64,28 @@ const Hook* findHook(std::string_view symbol) {
 void* entryPoint(size_t entry) { return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES]; }
 
 [[gnu::hot]] Route takeRoute(uint32_t entry, const void* caller) noexcept {
-  const Hook& hook = allHooks()[entry / kRoutes];
+  const uint32_t index = entry / kRoutes;
   const uint32_t route = entry % kRoutes;
-  if (route >= kFirstHandedOut) return {hook, handedOut[entry].real.load()};
-  for (const KnownFunction& known : linked[entry / kRoutes][route].callers) {
-    if (void* real = known.find(caller)) return {hook, real};
+  const Hook& hook = allHooks()[index];
+  if (route >= kFirstHandedOut) return {hook, handedOut[route][index].real.load()};
+  for (const auto& known : linked[route]) {
+    if (void* real = known[index].find(caller)) return {hook, real};
   }
   return {hook, findLinked(entry, caller)};
 }
 
 void* handOut(const Hook& hook, void* real) noexcept {
   if (real == nullptr || isInShim(reinterpret_cast<uintptr_t>(real))) return real;
-  const size_t first = indexOf(hook) * kRoutes + kFirstHandedOut;
-  const size_t end = (indexOf(hook) + 1) * kRoutes;
-  for (size_t entry = first; entry < end; ++entry) {
-    if (claim(handedOut[entry], nullptr, real)) return entryPoint(entry);
+  const size_t first = indexOf(hook) * kRoutes;
+  for (size_t route = kFirstHandedOut; route < kRoutes; ++route) {
+    if (claim(handedOut[route][indexOf(hook)], nullptr, real)) return entryPoint(first + route);
   }
   // A job that reloads a library gets new pointers each time, and cannot use the old ones.
-  for (size_t entry = first; entry < end; ++entry) {
-    void* old = handedOut[entry].real;
-    if (handedOut[entry].wasInObject && !objectAt(old) && claim(handedOut[entry], old, real)) {
-      return entryPoint(entry);
+  for (size_t route = kFirstHandedOut; route < kRoutes; ++route) {
+    HandedOut& slot = handedOut[route][indexOf(hook)];
+    void* old = slot.real;
+    if (slot.wasInObject && !objectAt(old) && claim(slot, old, real)) {
+      return entryPoint(first + route);
     }
   }
   return real;

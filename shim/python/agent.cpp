@@ -26,6 +26,8 @@ constexpr int kException = 100;
 constexpr int kExiting = 101;
 
 struct Agent {
+  static constexpr StateKind kKind = StateKind::Agent;
+
   std::atomic<bool> isCallPending = false;
   std::atomic<bool> wantsNames = false;
   // Only the interpreter's main thread touches these.

@@ -4,10 +4,10 @@
 #include "intercept/function_cache.h"
 
 // Null in a process that has no such symbol.
-#define PYTHON_SYMBOL(name, Type)                         \
-  ([] {                                                   \
-    static constinit ::cuwhy::Helper<Type> symbol(#name); \
-    return symbol.near(nullptr);                          \
+#define PYTHON_SYMBOL(name, Type)                               \
+  ([] {                                                         \
+    static constinit ::cuwhy::SoleFunction<Type> symbol(#name); \
+    return symbol.get();                                        \
   }())
 
 #define PYTHON_TYPE(name) reinterpret_cast<uintptr_t>(PYTHON_SYMBOL(name, void*))

@@ -36,7 +36,7 @@ Frames checkFrames(const Layout& layout, Address thread) {
        frame != 0 && count < kDeepestStack; frame = readSafely(frame, layout.caller), ++count) {
     if (!readJob(reinterpret_cast<const char*>(frame + layout.position))) return Frames::Otherwise;
     if (isInternal(layout, frame)) continue;
-    const Address code = untagged(readSafely(frame, layout.code));
+    const Address code = untagged(layout, readSafely(frame, layout.code));
     if (typeOf(code) != codeType ||
         typeOf(readSafely(code, layout.name)) != PYTHON_TYPE(PyUnicode_Type) ||
         typeOf(readSafely(code, layout.file)) == 0 ||

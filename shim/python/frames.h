@@ -22,15 +22,17 @@ T read(Address base, size_t offset) {
 }
 
 // From 3.14, a frame's references carry flags in their low bits.
-inline Address untagged(Address reference) { return reference & ~Address{3}; }
+inline Address untagged(const Layout& layout, Address reference) {
+  return layout.minor >= 14 ? reference & ~Address{3} : reference;
+}
 
 // A frame that runs Python code.
 struct Frame {
   const Layout& layout;
   Address address;
 
-  Address code() const { return untagged(read(address, layout.code)); }
-  Address firstLocal() const { return untagged(read(address, layout.locals)); }
+  Address code() const { return untagged(layout, read(address, layout.code)); }
+  Address firstLocal() const { return untagged(layout, read(address, layout.locals)); }
 
   // Differs for each instruction of each code object.
   uint64_t position() const {

@@ -26,7 +26,7 @@ inline constexpr std::array<Layout, 7> kLayouts{{
     { 8, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 48, 72},
     { 9, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 48, 72},
     {10, 24, kNone, 24, 32,  96, kNone, 352, 104, 112, 40, 120, kNone, 48, 72},
-    {11, 56,     8, 48, 32,  56,    69,  72, 112, 120, 72, 136,   184, 48, 72},
+    {11, 56,     8, 48, 32,  56, kNone,  72, 112, 120, 72, 136,   184, 48, 72},
     {12, 56,     0,  8,  0,  56,    70,  72, 112, 120, 68, 136,   192, 40, 56},
     {13, 72, kNone,  8,  0,  56,    70,  72, 112, 120, 68, 136,   200, 40, 56},
     {14, 72, kNone,  8,  0,  56,    74,  80, 112, 120, 68, 136,   208, 40, 56},
@@ -40,7 +40,7 @@ constexpr size_t kTypeName = 24;
 constexpr size_t kStringState = 32;
 constexpr size_t kBytesData = 32;
 
-// Frames with this owner or a later one are the interpreter's own bookkeeping.
+// From 3.12, frames with this owner or a later one are the interpreter's own bookkeeping.
 constexpr unsigned char kFirstInternalOwner = 3;
 
 }  // namespace cuwhy::python

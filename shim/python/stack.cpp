@@ -44,8 +44,10 @@ uint64_t fingerprintOf(const Layout& layout, Address code) {
 // The fingerprints of the two functions through which torch.nn.Module calls forward.
 using ModuleCalls = std::array<uint64_t, 2>;
 
-class Interpreter {
+class alignas(64) Interpreter {
  public:
+  static constexpr StateKind kKind = StateKind::Interpreter;
+
   uint32_t record(Log& log) {
     const State state = state_.load(std::memory_order_acquire);
     if (state != State::On && (state != State::Unchecked || !check(log))) return 0;

@@ -45,6 +45,8 @@ constexpr uint64_t kNoNumber = UINT64_MAX;
 constexpr size_t kEndedThreadsKept = 8;
 
 struct Autograd {
+  static constexpr StateKind kKind = StateKind::Autograd;
+
   const bool isAlwaysNaming = !variable(kAlwaysNameVariable).empty();
   std::atomic<bool> isChecked = false;
   std::atomic<bool> areNumbersWrong = false;
@@ -123,9 +125,11 @@ uint64_t sequenceNumberOf(const void* node) {
 }
 
 // Every polymorphic object begins with its table, and the entry before that is its type.
-const char* classOf(const void* node) {
-  return (*static_cast<const std::type_info* const* const*>(node))[-1]->name();
+const std::type_info* const* tableOf(const void* node) {
+  return *static_cast<const std::type_info* const* const*>(node);
 }
+
+const char* classOf(const void* node) { return tableOf(node)[-1]->name(); }
 
 // One class of node always has the highest number, which shows whether we read the right field.
 void checkLayout(const void* node) {
@@ -156,10 +160,10 @@ void checkLayout(const void* node) {
 
 std::pair<uint16_t, uint32_t> describe(Log& log, const RunningNode& running) {
   auto& autograd = processState<Autograd>();
-  const char* name = classOf(running.node);
   const uint32_t id = autograd.nodes.intern(
-      log, reinterpret_cast<uintptr_t>(name),
-      [&](uint32_t fresh) { log.append(format::AutogradNode{.id = fresh}, name); });
+      log, reinterpret_cast<uintptr_t>(tableOf(running.node)), [&](uint32_t fresh) {
+        log.append(format::AutogradNode{.id = fresh}, classOf(running.node));
+      });
   if (autograd.areNumbersWrong) return {id, 0};
   const uint64_t number = sequenceNumberOf(running.node);
   const ForwardLines* sole = autograd.soleLines.load(std::memory_order_acquire);
@@ -174,8 +178,8 @@ void addAutogradState(Log& log, format::Origin& origin) {
     if (!running->nodeAndForwardStack) running->nodeAndForwardStack = describe(log, *running);
     std::tie(origin.node, origin.forwardStack) = *running->nodeAndForwardStack;
   } else if (origin.pythonStack != 0) {
-    static constinit Helper<bool (*)()> isGradEnabled("_ZN3c108GradMode10is_enabledEv");
-    const auto ask = isGradEnabled.near(nullptr);
+    static constinit SoleFunction<bool (*)()> isGradEnabled("_ZN3c108GradMode10is_enabledEv");
+    const auto ask = isGradEnabled.get();
     if (ask != nullptr && !ask()) {
       origin.flags = format::Origin::kWithoutGrad;
     } else if (cuwhyThread.hasMadeNode) {

@@ -10,8 +10,8 @@
 #define TORCH_HOOK(Result, name, mangled, ...)                                       \
   __attribute__((visibility("default"), hot)) Result name(__VA_ARGS__) asm(mangled); \
   static auto real_##name() {                                                        \
-    static constinit ::cuwhy::Helper<decltype(&name)> real(mangled);                 \
-    return real.near(nullptr);                                                       \
+    static constinit ::cuwhy::SoleFunction<decltype(&name)> real(mangled);           \
+    return real.get();                                                               \
   }                                                                                  \
   Result name(__VA_ARGS__)
 

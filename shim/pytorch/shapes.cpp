@@ -2,7 +2,6 @@
 // allocation, so it is known also for a tensor that never comes to exist.
 //
 // None of them takes a floating-point argument, so each is passed on as ten words, whatever it has.
-#include <algorithm>
 #include <array>
 #include <tuple>
 
@@ -22,7 +21,9 @@ constexpr int kDtypeShift = 56;
 [[gnu::always_inline]] inline Word request(Function real, const Words& words, int32_t dtype,
                                            bool hasStrides) {
   const auto callReal = [&] { return std::apply(real, words); };
-  if (words[2] > kHighestRank) return callReal();
+  if (words[2] > kHighestRank) [[unlikely]] {
+    return callReal();
+  }
   TensorRequest request{{reinterpret_cast<const int64_t*>(words[1]), words[2]},
                         dtype,
                         hasStrides,
@@ -43,12 +44,14 @@ Word implementationOf(Word tensor) { return *reinterpret_cast<const Word*>(tenso
   const Word result = request(real, words, dtype, hasStrides);
   auto& recent = cuwhyThread.lastEmptyTensors;
   const Word made = implementationOf(words[0]);
+#pragma GCC unroll 4
   for (uint64_t& entry : recent) {
-    if (entry << 8 == made << 8) entry = 0;
+    if (entry << 8 == made << 8) [[unlikely]] {
+      entry = 0;
+    }
   }
-  if (words[2] == 1 && *reinterpret_cast<const int64_t*>(words[1]) == 0) {
-    std::copy_backward(std::begin(recent), std::end(recent) - 1, std::end(recent));
-    recent[0] = static_cast<uint64_t>(dtype) << kDtypeShift | made;
+  if (words[2] == 1 && *reinterpret_cast<const int64_t*>(words[1]) == 0) [[unlikely]] {
+    recent = {static_cast<uint64_t>(dtype) << kDtypeShift | made, recent[0], recent[1], recent[2]};
   }
   return result;
 }

@@ -24,10 +24,14 @@ bool readCachingOff() {
 
 // Read at the first cudaMalloc, by when PyTorch has read it too.
 struct Caching {
+  static constexpr StateKind kKind = StateKind::Caching;
+
   const bool isOff = readCachingOff();
 };
 
 struct Tensors {
+  static constexpr StateKind kKind = StateKind::Tensors;
+
   std::atomic<bool> isRefusalDefined = false;
   std::atomic<bool> areRuntimeCalls = false;
   KnownFunction allocator;  // only its object matters

@@ -8,7 +8,7 @@
 namespace cuwhy {
 namespace {
 
-constexpr uint64_t kTrustedTicks = 1 << 20;
+constexpr uint64_t kTrustedTicks = 1 << 23;
 // A reading that took longer was interrupted, and does not pair the two clocks.
 constexpr uint64_t kLongestReadingTicks = 2000;
 constexpr uint64_t kRateNanoseconds = 5'000'000;
@@ -26,9 +26,9 @@ Clock::Clock() : offset_(wallClock() - steadyClock()) {}
 uint64_t Clock::ask() const { return steadyClock() + offset_; }
 
 [[gnu::cold, gnu::noinline]] uint64_t Clock::askAndAdjust() {
-  const uint64_t before = __rdtsc();
+  const uint64_t before = __builtin_ia32_rdtsc();
   last_.time = ask();
-  last_.ticks = __rdtsc();
+  last_.ticks = __builtin_ia32_rdtsc();
   const bool isPaired = last_.ticks - before < kLongestReadingTicks;
   if (isPaired && last_.time - rateStart_.time >= kRateNanoseconds) {
     const double rate = static_cast<double>(last_.time - rateStart_.time) /

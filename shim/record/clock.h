@@ -1,12 +1,10 @@
 // The time of a record, in nanoseconds since 1970. It is steady, so that setting the system's clock
 // cannot reorder a run.
 //
-// Asking the system waits for every earlier instruction to finish. So it is asked only about twice
-// a millisecond, and in between the processor's own counter is read. A counter that jumps or
-// changes its rate can thus be wrong only for that long.
+// Asking the system waits for every earlier instruction to finish. So it is asked only about
+// every three milliseconds, and in between the processor's own counter is read. A counter that
+// jumps or changes its rate can thus be wrong only for that long.
 #pragma once
-
-#include <x86intrin.h>
 
 #include <cstdint>
 
@@ -18,7 +16,7 @@ class Clock {
 
   // For one thread at a time.
   uint64_t now() {
-    const uint64_t ticks = __rdtsc() - last_.ticks;
+    const uint64_t ticks = __builtin_ia32_rdtsc() - last_.ticks;
     if (ticks >= trustedTicks_) [[unlikely]] {
       return askAndAdjust();
     }

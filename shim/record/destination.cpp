@@ -26,10 +26,10 @@ std::string nameAfterFirstAncestor() {
   const std::string pid = std::to_string(ancestor.pid);
   const std::string system = readFile("/proc/stat");
   const size_t bootLine = system.find("btime ");
-  if (bootLine == std::string::npos) return timeStamp(std::time(nullptr)) + "-" + pid;
+  if (bootLine == std::string::npos) return timeStamp(wallClock()) + "-" + pid;
   const uint64_t start = std::strtoull(system.c_str() + bootLine + 6, nullptr, 10) +
                          ancestor.startTicks / static_cast<uint64_t>(sysconf(_SC_CLK_TCK));
-  return timeStamp(static_cast<std::time_t>(start)) + "-" + fileNamePart(hostName()) + "-" + pid;
+  return timeStamp(start * 1'000'000'000) + "-" + fileNamePart(hostName()) + "-" + pid;
 }
 
 uint64_t maxLogBytes() {

@@ -47,8 +47,7 @@ void History::append(uint64_t sequence, std::string_view records) {
   header_.lossErrno = errno;
   header_.lossTime = firstTime;
   warn("cannot write " + path_ + ": " + std::strerror(header_.lossErrno) +
-       "; the record is incomplete from " +
-       timeStamp(static_cast<std::time_t>(firstTime / 1'000'000'000)) + " on");
+       "; the record is incomplete from " + timeStamp(firstTime) + " on");
 }
 
 bool History::hasRoom(std::string_view bytes, uint64_t limit) const {
@@ -58,11 +57,9 @@ bool History::hasRoom(std::string_view bytes, uint64_t limit) const {
 bool History::write(uint64_t sequence, ChunkForm form, std::string_view bytes) {
   const ChunkHeader chunk{sequence, static_cast<uint32_t>(bytes.size()), form};
   const Descriptor file(path_, O_WRONLY);
-  if (!file || !writeAt(file, format::bytesOf(chunk), bytes_) ||
-      !writeAt(file, bytes, bytes_ + sizeof chunk)) {
-    return false;
-  }
-  bytes_ += sizeof chunk + bytes.size();
+  const std::string whole = std::string(format::bytesOf(chunk)).append(bytes);
+  if (!file || !writeAt(file, whole, bytes_)) return false;
+  bytes_ += whole.size();
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 
@@ -30,21 +31,27 @@ class Interner {
 
   // 0 if it has none yet.
   uint32_t find(uint64_t hash) {
-    const uint64_t id = placeOf(hash).load(std::memory_order_acquire) ^ tagOf(hash);
-    return id != 0 && id >> kIdBits == 0 ? static_cast<uint32_t>(id) : findUnderLock(hash);
+    uint64_t id = UINT64_MAX;
+#pragma GCC unroll 4
+    for (const Place& place : bucketOf(hash)) id = std::min(id, idIn(place, hash));
+    return isId(id) ? static_cast<uint32_t>(id) : findUnderLock(hash);
   }
 
-  // As find, for ids that come in the same order in every step. Each is a miss in the cache by
-  // then, so the one that came next last time is fetched ahead.
+  // As find, for ids that come in the same order in every step. By then each one's bucket has left
+  // the cache, but what followed the last id lies next to what has just been read.
   uint32_t findInLoop(uint64_t hash) {
-    const uint32_t id = find(hash);
-    const uint32_t last = lastFound_.load(std::memory_order_relaxed);
-    if (id == last) return id;
-    lastFound_.store(id, std::memory_order_relaxed);
-    nextPlaces_[last % nextPlaces_.size()].store(indexOf(hash), std::memory_order_relaxed);
-    __builtin_prefetch(
-        &recent_[nextPlaces_[id % nextPlaces_.size()].load(std::memory_order_relaxed)]);
-    return id;
+    const uint64_t last = lastFound_.load(std::memory_order_acquire);
+    if (isId(last ^ tagOf(hash))) return static_cast<uint32_t>(last ^ tagOf(hash));
+    Place& next = followers_[last % followers_.size()];
+    uint64_t id = idIn(next, hash);
+    if (!isId(id)) [[unlikely]] {
+      id = find(hash);
+      if (!isId(id)) return static_cast<uint32_t>(id);
+      next.store(tagOf(hash) | id, std::memory_order_release);
+    }
+    lastFound_.store(tagOf(hash) | id, std::memory_order_release);
+    __builtin_prefetch(&followers_[(id + 8) % followers_.size()]);
+    return static_cast<uint32_t>(id);
   }
 
   static uint64_t hashOf(std::string_view bytes) {
@@ -57,22 +64,41 @@ class Interner {
   }
 
  private:
-  static constexpr unsigned kPlaceBits = 12;
+  // Part of a hash and its id in one word, so that most lookups take no lock.
+  using Place = std::atomic<uint64_t>;
+  using Bucket = std::array<Place, 4>;
+  static constexpr size_t kMostBuckets = 1024;
   static constexpr unsigned kIdBits = 20;
 
   static uint64_t mix(uint64_t hash) { return hash * 0x9e3779b97f4a7c15; }
   static uint64_t tagOf(uint64_t hash) { return (mix(hash) ^ mix(hash) >> 52) << kIdBits; }
-  static uint16_t indexOf(uint64_t hash) { return mix(hash) >> (64 - kPlaceBits); }
-  std::atomic<uint64_t>& placeOf(uint64_t hash) { return recent_[indexOf(hash)]; }
+  static bool isId(uint64_t word) { return word != 0 && word >> kIdBits == 0; }
+  // No id if the place is another hash's.
+  static uint64_t idIn(const Place& place, uint64_t hash) {
+    return place.load(std::memory_order_acquire) ^ tagOf(hash);
+  }
+  Bucket& bucketOf(uint64_t hash) {
+    return buckets_[mix(hash) >> 54 & lastBucket_.load(std::memory_order_relaxed)];
+  }
 
-  [[gnu::noinline]] uint32_t findUnderLock(uint64_t hash) {
+  [[gnu::cold, gnu::noinline]] uint32_t findUnderLock(uint64_t hash) {
     const std::scoped_lock lock(mutex_);
     const auto found = ids_.find(hash);
     if (found == ids_.end()) return 0;
-    if (found->second >> kIdBits == 0) {
-      placeOf(hash).store(tagOf(hash) | found->second, std::memory_order_release);
+    const uint32_t id = found->second;
+    if (isId(id)) placeFor(hash, id).store(tagOf(hash) | id, std::memory_order_release);
+    return id;
+  }
+
+  // The job keeps pushing the buckets out of the cache, so as few are used as will do.
+  Place& placeFor(uint64_t hash, uint32_t id) {
+    for (Place& place : bucketOf(hash)) {
+      if (place == 0 || place == (tagOf(hash) | id)) return place;
     }
-    return found->second;
+    if (lastBucket_ + 1 == kMostBuckets) return bucketOf(hash)[id % Bucket().size()];
+    for (Bucket& bucket : std::span(buckets_).first(lastBucket_ + 1)) std::ranges::fill(bucket, 0);
+    lastBucket_ = lastBucket_ * 2 + 1;
+    return bucketOf(hash).front();
   }
 
   template <class Write>
@@ -86,10 +112,10 @@ class Interner {
     return id;
   }
 
-  std::atomic<uint32_t> lastFound_ = 0;
-  std::array<std::atomic<uint16_t>, 2048> nextPlaces_{};  // by id
-  // Part of a hash and its id in one word, so that most lookups take no lock.
-  std::array<std::atomic<uint64_t>, 1 << kPlaceBits> recent_{};
+  std::atomic<uint32_t> lastBucket_ = 0;
+  Place lastFound_ = 0;
+  alignas(sizeof(Bucket)) std::array<Bucket, kMostBuckets> buckets_{};
+  std::array<Place, 2048> followers_{};  // by id
   std::mutex mutex_;
   std::unordered_map<uint64_t, uint32_t> ids_;
   uint32_t lastId_ = 0;

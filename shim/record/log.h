@@ -100,7 +100,7 @@ class alignas(64) Log {
 
  private:
   format::RingHeader* startHeader(uint64_t maxBytes, uint32_t launcherPid);
-  void identifyThread() const;
+  [[gnu::cold]] void identifyThread() const;
   void startNextChunk();
 
   // What every record needs comes first.

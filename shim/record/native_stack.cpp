@@ -34,10 +34,14 @@ namespace {
 constexpr size_t kDeepestStack = 96;
 
 struct Stacks {
+  static constexpr StateKind kKind = StateKind::Stacks;
+
   Interner interner;
 };
 
 struct Modules {
+  static constexpr StateKind kKind = StateKind::Modules;
+
   std::mutex mutex;
   uint64_t changesSeen = 0;
   std::map<uintptr_t, uint64_t> hashByBegin;

@@ -62,14 +62,6 @@ void Process::reportLayerOff(const char* layer, const std::string& why) {
   if (Log* open = log()) open->append(format::LayerOff{}, format::joinTexts({layer, why}));
 }
 
-uint32_t Process::assignIndex(std::atomic<uint32_t>& index) {
-  static std::atomic<uint32_t> assigned = 0;
-  uint32_t known = index;
-  if (known != 0) return known;
-  const uint32_t fresh = ++assigned;
-  return index.compare_exchange_strong(known, fresh) ? fresh : known;
-}
-
 [[gnu::cold, gnu::noinline]] Log* Process::openLog() {
   const HarmlessIo harmless;
   watchForks();

@@ -12,6 +12,7 @@
 
 #include "record/harmless.h"
 #include "record/log.h"
+#include "record/state_kind.h"
 #include "record/thread.h"
 
 namespace cuwhy {
@@ -51,8 +52,7 @@ class alignas(4096) Process {
 
   template <class T>
   T* stateIfMade() const {
-    return static_cast<T*>(
-        states_[indexOf<T>.load(std::memory_order_relaxed)].load(std::memory_order_acquire));
+    return static_cast<T*>(states_[static_cast<size_t>(T::kKind)].load(std::memory_order_acquire));
   }
 
  private:
@@ -60,15 +60,10 @@ class alignas(4096) Process {
   // Before the first store into it.
   static void watchForks();
 
-  // Until a type has one, its index is that of a place which stays empty.
-  template <class T>
-  static inline std::atomic<uint32_t> indexOf = 0;
-  static uint32_t assignIndex(std::atomic<uint32_t>& index);
-
   template <class T>
   __attribute__((noinline, cold)) T& make() {
     watchForks();
-    std::atomic<void*>& slot = states_[assignIndex(indexOf<T>)];
+    std::atomic<void*>& slot = states_[static_cast<size_t>(T::kKind)];
     void* existing = nullptr;
     T* fresh = new T;
     if (slot.compare_exchange_strong(existing, fresh)) return *fresh;
@@ -80,8 +75,8 @@ class alignas(4096) Process {
 
   std::atomic<Log*> log_ = nullptr;
   std::atomic<Log*> opened_ = nullptr;  // also once recording is off
+  std::array<std::atomic<void*>, static_cast<size_t>(StateKind::Count)> states_{};
   std::atomic<bool> off_ = false;
-  std::array<std::atomic<void*>, 256> states_{};
   std::mutex opening_;
 };
 

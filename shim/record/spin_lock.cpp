@@ -1,6 +1,5 @@
 #include "record/spin_lock.h"
 
-#include <immintrin.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,7 +20,7 @@ namespace cuwhy {
   for (int spins = 0; isHeld_.load(std::memory_order_relaxed) || !tryLock();) {
     if (spins < kSpins) {
       ++spins;
-      _mm_pause();
+      __builtin_ia32_pause();
     } else {
       // The C library's nanosleep could cancel the thread.
       syscall(SYS_nanosleep, &pause, nullptr);

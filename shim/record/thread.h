@@ -1,6 +1,7 @@
 // What the shim knows about the calling thread.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace cuwhy {
@@ -20,7 +21,7 @@ struct ThreadState {
   const struct RunningNode* runningNode;
   struct ForwardLines* forwardLines;
   const char* innermostCall;
-  uint64_t lastEmptyTensors[4];
+  std::array<uint64_t, 4> lastEmptyTensors;
   struct {
     const void* handle;
     uint32_t changes;

@@ -17,6 +17,8 @@ namespace {
 using namespace std::chrono_literals;
 
 struct Waiting {
+  static constexpr StateKind kKind = StateKind::Waiting;
+
   TimeShare forContexts{1500ms, 50};
   TimeShare forRefusals{200ms, 100};
 };

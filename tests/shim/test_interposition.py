@@ -118,10 +118,11 @@ def test_a_forked_child_starts_a_record_of_its_own(cuwhy):
 
 
 @pytest.mark.parametrize("job", ["device_asker", "device_asker_sealed"])
-def test_a_child_fails_in_a_call_that_its_parent_had_settled(cuwhy, job):
+def test_a_call_that_has_often_succeeded_is_recorded_when_it_fails(cuwhy, job):
     assert cuwhy.simulate("1G", BUILT_JOBS / job).returncode == 1
-    (failure,) = cuwhy.log("--failed")
-    assert failure["call"] == "cudaGetDevice"
+    failures = cuwhy.log("--failed")
+    assert [failure["call"] for failure in failures] == ["cudaGetDevice"] * 2
+    assert failures[0]["pid"] != failures[1]["pid"]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
