@@ -47,18 +47,44 @@ def worker(command: list[str], out: str) -> Iterator[Worker]:
         job.communicate()
 
 
-def interleave(sides: dict[str, list[str]], count: int, starts: int = 5) -> Samples:
+@contextmanager
+def warm_workers(sides: dict[str, list[str]], count: int) -> Iterator[dict[str, Worker]]:
+    with ExitStack() as stack:
+        out = stack.enter_context(tempfile.TemporaryDirectory())
+        workers = {name: stack.enter_context(worker(sides[name], out)) for name in sides}
+        for ask in workers.values():
+            ask(count)
+        yield workers
+
+
+def turns(sides: dict[str, list[str]], rounds: int) -> Iterator[str]:
+    for _ in range(rounds):
+        yield from order.sample(list(sides), len(sides))
+
+
+def interleave(sides: dict[str, list[str]], count: int) -> Samples:
     """Where a process's memory lies changes its speed, so each side is started several times."""
     samples: Samples = {name: [] for name in sides}
-    for _ in range(starts):
-        with ExitStack() as stack:
-            out = stack.enter_context(tempfile.TemporaryDirectory())
-            workers = {name: stack.enter_context(worker(sides[name], out)) for name in sides}
-            for ask in workers.values():
-                ask(3 * count)
-            for _ in range(20):
-                for name in order.sample(list(sides), len(sides)):
-                    samples[name].append(workers[name](count)[0])
+    for _ in range(5):
+        with warm_workers(sides, 3 * count) as workers:
+            for name in turns(sides, 20):
+                samples[name].append(workers[name](count)[0])
+    return samples
+
+
+def mean_steps(sides: dict[str, list[str]]) -> Samples:
+    """One figure for each start. A shared machine's speed changes many times a second, so turns
+    are short; the mean still counts the work that a recorder does only now and then."""
+    samples: Samples = {name: [] for name in sides}
+    for _ in range(21):
+        steps: Samples = {name: [] for name in sides}
+        # Until the ring is full, nothing is packed or written.
+        with warm_workers(sides, 60) as workers:
+            for name in turns(sides, 80):
+                workers[name](1)  # the other sides have emptied the caches
+                steps[name].append(workers[name](4)[0])
+        for name in sides:
+            samples[name].append(statistics.mean(steps[name]))
     return samples
 
 
@@ -92,7 +118,7 @@ def events_in_a_step(python: str) -> int:
 def training(python: str) -> None:
     job = [python, STEPS]
     sides = {"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}
-    samples = interleave({name: [*SIMULATED, *sides[name]] for name in sides}, 20, starts=15)
+    samples = mean_steps({name: [*SIMULATED, *sides[name]] for name in sides})
     row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
     row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
