@@ -38,6 +38,8 @@ file(GLOB sources CONFIGURE_DEPENDS facts/*.cpp fit/*.cpp read/*.cpp report/*.cp
 list(REMOVE_ITEM sources ${cold_sources})
 add_library(cuwhy_analyzer STATIC ${sources} nvidia_enums.h $<TARGET_OBJECTS:cuwhy_cold>)
 compile_by_folder(cuwhy_analyzer)
+# In a unit this large GCC would stop inlining, even of std::min.
+target_compile_options(cuwhy_analyzer PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=400>)
 target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_settings
   PRIVATE cuda13_headers ${elfutils} Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(read/constants.cpp PROPERTIES COMPILE_OPTIONS -Wno-deprecated-declarations)

@@ -36,7 +36,7 @@ std::string nodeClass(const std::string& mangled) {
 
 }  // namespace
 
-void Definitions::add(const format::RecordView& record) {
+[[gnu::noinline]] void Definitions::add(const format::RecordView& record) {
   switch (record.header.type) {
     case RecordType::Process: {
       const auto texts = splitTexts(record.tailAfter<format::Process>(), 1);

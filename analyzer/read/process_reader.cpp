@@ -139,7 +139,7 @@ std::optional<Event> ProcessReader::next() {
   }
 }
 
-bool ProcessReader::nextStretch() {
+[[gnu::noinline]] bool ProcessReader::nextStretch() {
   const bool isAfterSummary =
       std::exchange(source_, Event::Source::Stream) == Event::Source::Summary;
   if (!isHistoryRead_ && nextHistoryChunk()) return true;
@@ -223,7 +223,8 @@ bool ProcessReader::wasBounded() const {
   return header_.lossTime != 0 || historyOffset_ + 2 * header_.chunkBytes > share;
 }
 
-void ProcessReader::reportDamage(std::string_view suffix, const std::string& what) {
+[[gnu::noinline]] void ProcessReader::reportDamage(std::string_view suffix,
+                                                   const std::string& what) {
   const std::string sentence =
       std::string(baseName(stem_)) + std::string(suffix) + " " + what + ".";
   if (std::ranges::find(damage_, sentence) == damage_.end()) damage_.push_back(sentence);

@@ -26,7 +26,8 @@ void RunReader::readFirstEvents() {
   }
 }
 
-std::optional<RunReader::Item> RunReader::next() {
+// A copy of each event from one reader to the other would cost more than reading it.
+[[gnu::flatten]] std::optional<RunReader::Item> RunReader::next() {
   // Only now may that process move on: its last event pointed into its buffer.
   if (const auto event = lastRead_ ? processes_[*lastRead_].next() : std::nullopt) {
     const Item item{*lastRead_, *event};
