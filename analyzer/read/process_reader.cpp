@@ -182,8 +182,6 @@ bool ProcessReader::nextHistoryChunk() {
   if (chunk.form != ChunkForm::Packed) {
     stretch_ = std::move(stored);
   } else if (!format::unpack(stored, stretch_)) {
-    // Each event is a copy of an earlier one, so one wrong byte would make many wrong.
-    stretch_ = format::definitionsIn(stretch_);
     reportDamage(format::kHistorySuffix, "has damaged records, which were skipped");
     hasSkippedEvents_ = true;
   }

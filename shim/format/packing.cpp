@@ -28,7 +28,13 @@ constexpr uint8_t kMoreChanges = 0x40;
 
 struct PackedHeader {
   uint32_t recordBytes;
-  uint32_t checksum;  // of all that follows
+  uint32_t checksum;  // of the packed records
+};
+
+// Ends a chunk, after the copy of its definitions.
+struct CopyTrailer {
+  uint32_t bytes;
+  uint32_t checksum;
 };
 
 uint64_t wordAt(const char* record, size_t index) {
@@ -42,6 +48,7 @@ void setWord(char* record, size_t index, uint64_t word) {
 }
 
 // A record's first word is its type, size and thread.
+RecordType typeIn(uint64_t firstWord) { return static_cast<RecordType>(firstWord & 0xffff); }
 size_t sizeIn(uint64_t firstWord) { return firstWord >> 16 & 0xffff; }
 
 // Nearly always, that field is the time of the record before.
@@ -176,12 +183,12 @@ class Unpacker {
  public:
   Unpacker(std::string_view packed, std::span<char> records) : in_(packed), records_(records) {}
 
-  size_t filled() const { return filled_; }
-  bool isDone() const { return in_.empty() && filled_ == records_.size(); }
+  bool isDone() const { return filled_ == records_.size(); }
+  size_t unreadBytes() const { return in_.size(); }
 
   // False at the end, or at damage.
   bool takeRecord() {
-    if (in_.empty()) return false;
+    if (isDone()) return false;
     const uint64_t flags = take(1);
     const size_t bytes = (flags & kIsPlain) != 0 ? takePlain() : takeModelled(flags);
     if (bytes == 0 || isShort_) return false;
@@ -240,36 +247,58 @@ class Unpacker {
   bool isShort_ = false;
 };
 
+std::string_view copiedDefinitions(std::string_view packed) {
+  if (packed.size() < sizeof(CopyTrailer)) return {};
+  const size_t end = packed.size() - sizeof(CopyTrailer);
+  const auto trailer = load<CopyTrailer>(packed.substr(end));
+  if (trailer.bytes > end) return {};
+  const std::string_view copy = packed.substr(end - trailer.bytes, trailer.bytes);
+  return trailer.checksum == checksumOf(copy) ? copy : std::string_view();
+}
+
 }  // namespace
 
 std::string_view pack(std::string_view records, std::span<char> room) {
   if (room.size() < sizeof(PackedHeader)) return {};
   char* const body = room.data() + sizeof(PackedHeader);
   Packer packer(records.data(), body);
+  const auto roomLeft = [&] {
+    return static_cast<size_t>(room.data() + room.size() - packer.end());
+  };
+  std::string copy;
   for (size_t offset = 0; offset < records.size();) {
-    const size_t bytes = sizeIn(wordAt(&records[offset], 0));
-    const auto left = static_cast<size_t>(room.data() + room.size() - packer.end());
-    if (bytes < sizeof(RecordHeader) || left < Packer::roomFor(bytes)) return {};
+    const uint64_t kind = wordAt(&records[offset], 0);
+    const size_t bytes = sizeIn(kind);
+    if (bytes < sizeof(RecordHeader) || roomLeft() < Packer::roomFor(bytes)) return {};
     __builtin_prefetch(records.data() + offset + 1024);
     packer.add(&records[offset], bytes);
+    if (isDefinition(typeIn(kind))) [[unlikely]] {
+      copy += records.substr(offset, bytes);
+    }
     offset += bytes;
   }
   const PackedHeader header{static_cast<uint32_t>(records.size()),
                             checksumOf({body, packer.end()})};
   std::memcpy(room.data(), &header, sizeof header);
-  return {room.data(), packer.end()};
+
+  copy += bytesOf(CopyTrailer{static_cast<uint32_t>(copy.size()), checksumOf(copy)});
+  if (roomLeft() < copy.size()) return {};
+  return {room.data(), std::ranges::copy(copy, packer.end()).out};
 }
 
 bool unpack(std::string_view packed, std::string& records) {
   const auto header = load<PackedHeader>(packed);
-  packed.remove_prefix(std::min(packed.size(), sizeof header));
-  records.resize(std::min<size_t>(header.recordBytes, kMostPackedBytes));
-  Unpacker unpacker(packed, records);
-  while (unpacker.takeRecord()) {
+  if (packed.size() >= sizeof header && header.recordBytes <= kMostPackedBytes) {
+    std::string_view body = packed.substr(sizeof header);
+    records.resize(header.recordBytes);
+    Unpacker unpacker(body, records);
+    while (unpacker.takeRecord()) {
+    }
+    body.remove_suffix(unpacker.unreadBytes());
+    if (unpacker.isDone() && header.checksum == checksumOf(body)) return true;
   }
-  const bool isWhole = unpacker.isDone() && header.checksum == checksumOf(packed);
-  records.resize(unpacker.filled());
-  return isWhole;
+  records = copiedDefinitions(packed);
+  return false;
 }
 
 }  // namespace cuwhy::format

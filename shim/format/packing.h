@@ -19,7 +19,8 @@ constexpr size_t kMostPackedBytes = size_t{8} << 16;
 // does not fit there.
 std::string_view pack(std::string_view records, std::span<char> room);
 
-// False at damage. `records` then has those that came before, and they may be wrong too.
+// False at damage. One wrong byte makes many records wrong, so `records` then has only the
+// definitions, which later chunks need. They come from a second copy, if that is whole.
 bool unpack(std::string_view packed, std::string& records);
 
 }  // namespace cuwhy::format

@@ -177,18 +177,22 @@ def test_one_wrong_byte_in_the_history_costs_its_chunk_and_not_the_live_blocks(c
     calls = len(cuwhy.log("--call=cuMemAlloc"))
     assert (whole["gaps"], calls) == ([], 13004)
     (path,) = cuwhy.runs()[0].glob("*.log")
-    history = bytearray(path.read_bytes())
+    history = path.read_bytes()
     starts = [104]
     while starts[-1] < len(history):
         starts.append(starts[-1] + 16 + struct.unpack_from("I", history, starts[-1] + 8)[0])
-    # The chunk in which the kept blocks begin.
-    history[starts[11] + 100] ^= 1
-    path.write_bytes(history)
-
-    report = cuwhy.explain()
-    assert "damaged records" in report["gaps"][0]
-    assert (report["memory"], report["holders"]) == (whole["memory"], whole["holders"])
-    assert calls - 1000 < len(cuwhy.log("--call=cuMemAlloc")) < calls
+    # The first chunk defines the calls. In the other, the kept blocks and their stack begin.
+    for start in starts[0], starts[11]:
+        # The records' length, their checksum, the first one's flags and size, and later ones.
+        for offset in 17, 20, 24, 27, 100, 1000:
+            damaged = bytearray(history)
+            damaged[start + offset] ^= 0xFF
+            path.write_bytes(damaged)
+            report = cuwhy.explain()
+            assert "damaged records" in report["gaps"][0]
+            for key in "memory", "holders", "failure":
+                assert report[key] == whole[key], (start, offset)
+        assert calls - 1000 < len(cuwhy.log("--call=cuMemAlloc")) < calls
 
 
 def test_the_latest_run_goes_by_start_time_not_by_name(cuwhy):
@@ -239,4 +243,4 @@ def test_a_bounded_dump_of_each_format_still_opens(cuwhy, version):
     (gap,) = report["gaps"]
     assert "--max-log" in gap
     lines = cuwhy("log", name, "--call=cuMemAlloc").stdout.splitlines()
-    assert len(lines) == {1: 2652, 2: 39931}[version]
+    assert len(lines) == {1: 2652, 2: 39386}[version]

@@ -16,7 +16,7 @@ void add(std::string& records, Record record, uint64_t time, std::string_view ta
 }
 
 std::string packed(std::string_view records) {
-  std::string room(2 * records.size() + 100, '\0');
+  std::string room(3 * records.size() + 100, '\0');
   return std::string(pack(records, room));
 }
 
@@ -58,16 +58,30 @@ TEST(Packing, GivesBackWhatWentIn) {
   }));
 }
 
-TEST(Packing, NoticesDamage) {
+TEST(Packing, AWrongByteCostsAtMostTheEvents) {
   setenv("RC_PARAMS", "seed=1 max_success=300", 0);
   EXPECT_TRUE(rc::check([] {
-    std::string bytes = packed(generateRecords());
+    const std::string records = generateRecords();
+    std::string bytes = packed(records);
     const size_t place = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, bytes.size()));
+    const bool isInCopy = place >= bytes.size() - definitionsIn(records).size() - 8;
     std::string unpacked;
-    RC_ASSERT(!unpack(bytes.substr(0, place), unpacked) || place == 0);
+    RC_ASSERT(unpack(bytes.substr(0, place), unpacked) == isInCopy);
+
     bytes[place] = static_cast<char>(bytes[place] ^ *rc::gen::inRange(1, 256));
-    RC_ASSERT(!unpack(bytes, unpacked));
+    RC_ASSERT(unpack(bytes, unpacked) == isInCopy);
+    RC_ASSERT(unpacked == (isInCopy ? records : definitionsIn(records)));
   }));
+}
+
+TEST(Packing, ADamagedCopyIsNotBelieved) {
+  std::string records;
+  add(records, Library{}, 1, "cublas13");
+  std::string bytes = packed(records);
+  bytes[bytes.find("cublas13")] = bytes[bytes.rfind("cublas13")] = 'k';
+  std::string unpacked;
+  EXPECT_FALSE(unpack(bytes, unpacked));
+  EXPECT_EQ(unpacked, "");
 }
 
 TEST(Packing, AFullChunkOfALoopTakesAFewBytesARecord) {
