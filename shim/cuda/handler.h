@@ -67,8 +67,8 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
 
  private:
   // Calls whose library has been recorded.
-  static inline std::array<KnownFunction, 6> usualCalls;
-  // Those of the first such call. Each is set once, before any shortcut is bound.
+  static inline KnownFunctions<6> usualCalls;
+  // Those of the first such call. They are set before any shortcut is bound, and never change.
   static inline std::atomic<void*> shortcutReal = nullptr;
   static inline std::atomic<const Hook*> shortcutHook = nullptr;
 
@@ -81,17 +81,14 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
   static Status runLightly(Arguments... arguments) {
     const void* caller = __builtin_return_address(0);
     const uint32_t entry = cuwhyThread.route;
-    for (const KnownFunction& usual : usualCalls) {
-      void* real = usual.find(caller, entry);
-      if (real == nullptr) continue;
-      const uint32_t failuresBefore = cuwhyThread.failures;
-      const Status status = reinterpret_cast<Function>(real)(arguments...);
-      if (status == Status{}) [[likely]] {
-        return status;
-      }
-      return finishLate(takeRoute(entry, caller), caller, failuresBefore, status, arguments...);
+    void* real = usualCalls.find(caller, entry);
+    if (real == nullptr) return runUnusually(entry, caller, arguments...);
+    const uint32_t failuresBefore = cuwhyThread.failures;
+    const Status status = reinterpret_cast<Function>(real)(arguments...);
+    if (status == Status{}) [[likely]] {
+      return status;
     }
-    return runUnusually(entry, caller, arguments...);
+    return finishLate(takeRoute(entry, caller), caller, failuresBefore, status, arguments...);
   }
 
   [[gnu::hot]] static Status runByShortcut(Arguments... arguments) {
@@ -112,10 +109,7 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
     const uint32_t failuresBefore = cuwhyThread.failures;
     const Status status = reinterpret_cast<Function>(route.real)(arguments...);
     if (cuwhyThread.inOwnWork) return status;
-    const auto remember = [&](KnownFunction& usual) {
-      return usual.remember(caller, route.real, unloads, entry);
-    };
-    if (status == Status{} && std::ranges::any_of(usualCalls, remember)) {
+    if (status == Status{} && usualCalls.remember(caller, route.real, unloads, entry)) {
       shortcutHook = &route.hook;
       void* first = nullptr;
       if (shortcutReal.compare_exchange_strong(first, route.real) || first == route.real) {

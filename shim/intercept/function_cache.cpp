@@ -74,19 +74,10 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
   return function;
 }
 
-[[gnu::hot, gnu::noinline]] void* HelperBase::findAmongOthers(const void* anchor) const {
-  for (const KnownFunction& known : known_) {
-    if (void* function = known.find(anchor)) return function;
-  }
-  return lookUp(anchor);
-}
-
 [[gnu::noinline]] void* HelperBase::lookUp(const void* anchor) const {
   const uint32_t unloads = unloadCount();
   void* function = findNearest(key_, name_, anchor);
-  for (KnownFunction& known : known_) {
-    if (function == nullptr || known.remember(anchor, function, unloads)) break;
-  }
+  if (function != nullptr) known_.remember(anchor, function, unloads);
   return function;
 }
 

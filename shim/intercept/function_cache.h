@@ -2,7 +2,6 @@
 // unloaded. That there was no such function is remembered until something is loaded.
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "intercept/known_function.h"
@@ -50,19 +49,18 @@ class HelperBase {
   constexpr explicit HelperBase(const char* name) : name_(name) {}
 
   void* find(const void* anchor) const {
-    void* function = known_.front().find(anchor);
+    void* function = known_.find(anchor);
     if (function != nullptr) [[likely]] {
       return function;
     }
-    return findAmongOthers(anchor);
+    return lookUp(anchor);
   }
 
  private:
-  void* findAmongOthers(const void* anchor) const;
   [[gnu::cold]] void* lookUp(const void* anchor) const;
 
   // The driver, cuBLAS and cuBLASLt may each be the anchor.
-  mutable std::array<KnownFunction, 3> known_;
+  mutable KnownFunctions<3> known_;
   const char* name_;
   mutable std::atomic<uint32_t> key_ = 0;
 };

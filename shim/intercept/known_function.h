@@ -1,6 +1,8 @@
 // A function that was looked up for one object, remembered where a hook finds it at once.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -51,6 +53,28 @@ class alignas(32) KnownFunction {
   std::atomic<uintptr_t> begin_ = 0;
   std::atomic<uintptr_t> size_ = 0;
   std::atomic<void*> function_ = nullptr;
+};
+
+// For the first few objects that ask.
+template <size_t kObjects>
+class KnownFunctions {
+ public:
+  void* find(const void* anchor, uint32_t key = 0) const {
+    for (const KnownFunction& known : known_) {
+      if (void* function = known.find(anchor, key)) return function;
+    }
+    return nullptr;
+  }
+
+  // False if all are in use.
+  bool remember(const void* anchor, void* function, uint32_t unloads, uint32_t key = 0) {
+    return std::ranges::any_of(known_, [&](KnownFunction& known) {
+      return known.remember(anchor, function, unloads, key);
+    });
+  }
+
+ private:
+  std::array<KnownFunction, kObjects> known_;
 };
 
 }  // namespace cuwhy

@@ -32,17 +32,15 @@ struct HandedOut {
 };
 std::array<ByHook<HandedOut>, kRoutes> handedOut;
 
-// By route, then by calling object. Few objects call any one function often.
-std::array<std::array<ByHook<KnownFunction>, 4>, kFirstHandedOut> linked;
+// By route. Few objects call any one function often.
+std::array<ByHook<KnownFunctions<4>>, kFirstHandedOut> linked;
 
 [[gnu::cold, gnu::noinline]] void* findLinked(uint32_t entry, const void* caller) {
   const Hook& hook = allHooks()[entry / kRoutes];
   const char* version = kSymbolVersions[static_cast<size_t>(hook.api)][entry % kRoutes];
   const uint32_t unloads = unloadCount();
   void* real = findFunctionCached(entry, hook.symbol, version, caller, Search::AsLinked);
-  for (auto& known : linked[entry % kRoutes]) {
-    if (real == nullptr || known[entry / kRoutes].remember(caller, real, unloads)) break;
-  }
+  if (real != nullptr) linked[entry % kRoutes][entry / kRoutes].remember(caller, real, unloads);
   return real;
 }
 
@@ -68,10 +66,8 @@ void* entryPoint(size_t entry) { return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES]
   const uint32_t route = entry % kRoutes;
   const Hook& hook = allHooks()[index];
   if (route >= kFirstHandedOut) return {hook, handedOut[route][index].real.load()};
-  for (const auto& known : linked[route]) {
-    if (void* real = known[index].find(caller)) return {hook, real};
-  }
-  return {hook, findLinked(entry, caller)};
+  void* real = linked[route][index].find(caller);
+  return {hook, real != nullptr ? real : findLinked(entry, caller)};
 }
 
 void* handOut(const Hook& hook, void* real) noexcept {
