@@ -8,7 +8,7 @@
 namespace cuwhy {
 namespace {
 
-constexpr uint64_t kTrustedTicks = 1 << 23;
+constexpr uint64_t kTrustedTicks = 1 << 25;
 // A reading that took longer was interrupted, and does not pair the two clocks.
 constexpr uint64_t kLongestReadingTicks = 2000;
 constexpr uint64_t kRateNanoseconds = 5'000'000;

@@ -1,9 +1,9 @@
 // The time of a record, in nanoseconds since 1970. It is steady, so that setting the system's clock
 // cannot reorder a run.
 //
-// Asking the system waits for every earlier instruction to finish. So it is asked only about
-// every three milliseconds, and in between the processor's own counter is read. A counter that
-// jumps or changes its rate can thus be wrong only for that long.
+// Asking the system runs code that has left the cache, and takes microseconds. So it is asked only
+// about every twelve milliseconds, and in between the processor's own counter is read. A counter
+// that jumps or changes its rate can thus be wrong only for that long.
 #pragma once
 
 #include <cstdint>
