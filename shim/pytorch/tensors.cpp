@@ -54,51 +54,34 @@ uint64_t denseBytes(const TensorRequest& request) {
   return bytes;
 }
 
-// Null if there is none. A shape that could not fit in the block is not that block's.
-const TensorRequest* requestFor(uint64_t blockBytes) {
+// A shape that could not fit in the block is not that block's.
+uint32_t recordShape(Log& log, uint64_t blockBytes) {
   const TensorRequest* request = cuwhyThread.tensorRequest;
-  return request != nullptr && (request->hasStrides || denseBytes(*request) <= blockBytes)
-             ? request
-             : nullptr;
-}
-
-std::string_view sizesOf(const TensorRequest& request) {
-  return {reinterpret_cast<const char*>(request.sizes.data()), request.sizes.size_bytes()};
-}
-
-struct Described {
-  format::Origin origin;
-  uint32_t shape = 0;
-};
-
-// `request` may be null.
-Described describeTensor(Log& log, const TensorRequest* request, bool wantsNativeStack) {
-  if (request == nullptr) return {recordOrigin(log, wantsNativeStack)};
-  Interner& shapes = processState<Tensors>().shapes;
-  const uint64_t hash = Interner::hashOf(sizesOf(*request)) + static_cast<uint64_t>(request->dtype);
-  shapes.prefetch(hash);
-  const format::Origin origin = recordOrigin(log, wantsNativeStack);
-  return {origin, shapes.intern(log, hash, [&](uint32_t id) {
-            log.append(format::Shape{.id = id,
-                                     .dtype = request->dtype,
-                                     .rank = static_cast<uint32_t>(request->sizes.size())},
-                       sizesOf(*request));
-          })};
+  if (request == nullptr || (!request->hasStrides && denseBytes(*request) > blockBytes)) return 0;
+  const std::string_view sizes(reinterpret_cast<const char*>(request->sizes.data()),
+                               request->sizes.size_bytes());
+  const uint64_t hash = Interner::hashOf(sizes) + static_cast<uint64_t>(request->dtype);
+  return processState<Tensors>().shapes.intern(log, hash, [&](uint32_t id) {
+    log.append(format::Shape{.id = id,
+                             .dtype = request->dtype,
+                             .rank = static_cast<uint32_t>(request->sizes.size())},
+               sizes);
+  });
 }
 
 void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
-  const TensorRequest* request = requestFor(bytes);
+  const uint32_t shape = recordShape(log, bytes);
   // Without a shape, only the native frames can tell a workspace from a storage. A small one
   // is not worth them.
-  const Described tensor = describeTensor(log, request, request == nullptr && bytes >= kMiB);
+  const format::Origin origin = recordOrigin(log, shape == 0 && bytes >= kMiB);
   Log::Writer(log).append([&] {
-    return format::BlockBegin{.origin = tensor.origin,
+    return format::BlockBegin{.origin = origin,
                               .name = reinterpret_cast<uintptr_t>(pointer),
                               .bytes = bytes,
                               .space = format::Space::Tensor,
                               .kind = format::BlockKind::Tensor,
                               .device = static_cast<int16_t>(device),
-                              .shape = tensor.shape};
+                              .shape = shape};
   });
   cuwhyThread.hasMadeNode = false;
 }
@@ -109,9 +92,8 @@ void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
     log.append(format::CallDefinition{.id = kRefusalDefinition, .api = format::Api::Framework},
                format::joinTexts({"tensorAlloc", "size:unsigned", "shape:shape"}));
   }
-  const Described tensor = describeTensor(log, requestFor(bytes), true);
-  const std::array<uint64_t, 2> arguments{bytes, tensor.shape};
-  log.append(format::Call{.origin = tensor.origin,
+  const std::array<uint64_t, 2> arguments{bytes, recordShape(log, bytes)};
+  log.append(format::Call{.origin = recordOrigin(log, true),
                           .unknownArguments = bytes == format::kUnknown ? 1U : 0U,
                           .definition = kRefusalDefinition,
                           .status = 2,  // out of memory, as the driver numbers it

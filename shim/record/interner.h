@@ -29,9 +29,6 @@ class Interner {
     ids_.emplace(hash, id);
   }
 
-  // For a lookup that can wait until other work is done.
-  void prefetch(uint64_t hash) { __builtin_prefetch(&bucketOf(hash)); }
-
   // 0 if it has none yet.
   uint32_t find(uint64_t hash) {
     uint64_t id = UINT64_MAX;
