@@ -232,7 +232,8 @@ def test_a_dump_of_format_1_still_opens(cuwhy):
     assert len(cuwhy.log("format-1")) == 12
 
 
-@pytest.mark.parametrize("version", [1, 2])
+# The packed chunks of "2-copied" end with a copy of their definitions; those of 2 have none.
+@pytest.mark.parametrize("version", [1, 2, "2-copied"])
 def test_a_bounded_dump_of_each_format_still_opens(cuwhy, version):
     name = f"format-{version}-bounded"
     cuwhy.bare("tar", "xf", ROOT / f"tests/read/{name}.tar.xz")
@@ -243,4 +244,4 @@ def test_a_bounded_dump_of_each_format_still_opens(cuwhy, version):
     (gap,) = report["gaps"]
     assert "--max-log" in gap
     lines = cuwhy("log", name, "--call=cuMemAlloc").stdout.splitlines()
-    assert len(lines) == {1: 2652, 2: 39386}[version]
+    assert len(lines) == {1: 2652, 2: 39931, "2-copied": 39386}[version]
