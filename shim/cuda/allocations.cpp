@@ -75,7 +75,7 @@ template <class Handle>
 void onArray(HookedCall& call, Handle* handle, std::optional<CUDA_ARRAY3D_DESCRIPTOR> shape,
              unsigned levels) {
   const auto bytes = shape ? std::optional(arrayBytes(*shape, levels)) : std::nullopt;
-  call.add("bytes", "unsigned", bytes);
+  call.add("bytes:unsigned", {bytes});
   if (call.succeeded()) {
     begin(call, nameOf(*handle), bytes.value_or(0), BlockKind::Array, Space::Array);
   }
@@ -117,7 +117,7 @@ bool admitMipmappedArray(HookedCall& call, CUmipmappedArray* /*handle*/,
 
 void onAllocPitch(HookedCall& call, CUdeviceptr* dptr, size_t* pitch, size_t width, size_t height) {
   const uint64_t bytes = (call.succeeded() ? *pitch : width) * height;
-  call.add("bytes", "unsigned", bytes);
+  call.add("bytes:unsigned", {bytes});
   if (call.succeeded() && bytes != 0) begin(call, *dptr, bytes, BlockKind::Plain);
 }
 

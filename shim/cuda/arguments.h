@@ -1,13 +1,13 @@
-// A call's arguments, as the dump keeps them: one word each. Their names and types are needed only
-// until the hook's definition has been written.
+// A call's arguments, as the dump keeps them: one word each. Their names and types go into the
+// hook's definition.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <optional>
-#include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 
 #include "cuda/nvidia.h"
 #include "format/stream.h"
@@ -44,35 +44,54 @@ uint64_t toWord(T value) {
 
 class CallArguments {
  public:
-  // Keeps names and types from here on.
-  void startDescribing() { description_.emplace(); }
-  bool isDescribed() const { return description_.has_value(); }
+  using Word = std::optional<uint64_t>;
+
+  // As many as the descriptors and scalars of a cuBLASLt matmul.
+  static constexpr size_t kMostAdded = 39;
 
   // The function's own parameters, which come first. Bit i of `kResults` marks a result.
   template <uint64_t kResults, class... Types>
   void list(bool hasSucceeded, Types... values) {
+    static_assert(sizeof...(Types) + kMostAdded <= format::kMaxArguments);
     [&]<size_t... kPlace>(std::index_sequence<kPlace...>) {
       (set<(kResults >> kPlace & 1) != 0>(kPlace, hasSucceeded, values), ...);
       static constexpr std::array<const char*, sizeof...(Types)> kTypes{
           typeName<Recorded<(kResults >> kPlace & 1) != 0, Types>>()...};
-      if (description_) [[unlikely]] {
-        description_->listedTypes = kTypes;
-      }
+      listedTypes_ = kTypes.data();
     }(std::index_sequence_for<Types...>{});
     count_ = sizeof...(Types);
   }
 
-  void add(const char* name, const char* type, std::optional<uint64_t> value) {
-    if (count_ == format::kMaxArguments) return;
-    if (description_) [[unlikely]] {
-      describe(name, type, description_->added);
+  // `fields` has a name:type for each word that is added, and spaces between them. A hook gives the
+  // same every time. docs/format.md lists the types.
+  void describeAdded(const char* fields) { addedFields_ = fields; }
+
+  void add(Word value) {
+    if (!value) [[unlikely]] {
+      unknown_ |= uint64_t{1} << count_;
     }
-    if (!value) unknown_ |= uint64_t{1} << count_;
     words_[count_++] = value.value_or(0);
   }
 
-  std::optional<uint64_t> at(size_t place) const {
-    return place < count_ ? std::optional(words_[place]) : std::nullopt;
+  // Bit i of `unknown` is set if word i could not be read.
+  template <size_t kCount>
+  void add(const std::array<uint64_t, kCount>& words, uint64_t unknown) {
+    unknown_ |= unknown << count_;
+    std::ranges::copy(words, &words_[std::exchange(count_, count_ + kCount)]);
+  }
+
+  // Adds the last few again.
+  void repeat(uint32_t count) {
+    unknown_ |= unknown_ >> (count_ - count) << count_;
+    for (const uint32_t end = count_ + count; count_ < end; ++count_) {
+      words_[count_] = words_[count_ - count];
+    }
+  }
+
+  // 0 for one that is unknown.
+  uint64_t operator[](size_t place) const { return words_[place]; }
+  Word at(size_t place) const {
+    return place < count_ && (unknown_ >> place & 1) == 0 ? Word(words_[place]) : std::nullopt;
   }
   size_t count() const { return count_; }
   uint64_t unknownBits() const { return unknown_; }
@@ -83,20 +102,18 @@ class CallArguments {
   // The tail of the hook's CallDefinition.
   std::string definition(const Hook& hook) const {
     std::string tail = format::joinTexts({hook.name});
-    std::string_view names = hook.parameters;
-    for (const char* type : description_->listedTypes) {
+    const char* const* type = listedTypes_;
+    for (std::string_view names = hook.parameters; !names.empty(); ++type) {
       const std::string_view name = takeName(names);
-      describe(name.substr(name.starts_with('*') ? 1 : 0), type, tail);
+      format::appendText(tail, std::string(name.substr(name.starts_with('*') ? 1 : 0)) + ":" + *type);
     }
-    return tail + description_->added;
+    for (std::string_view fields = addedFields_; !fields.empty();) {
+      format::appendText(tail, takeName(fields));
+    }
+    return tail;
   }
 
  private:
-  struct Description {
-    std::span<const char* const> listedTypes;
-    std::string added;
-  };
-
   template <bool kIsResult, class T>
   using Recorded = std::conditional_t<kIsResult, std::remove_pointer_t<T>, T>;
 
@@ -111,14 +128,10 @@ class CallArguments {
     }
   }
 
-  [[gnu::cold, gnu::noinline]] static void describe(std::string_view name, const char* type,
-                                                    std::string& texts) {
-    format::appendText(texts, std::string(name) + ":" + type);
-  }
-
-  size_t count_ = 0;
+  uint32_t count_ = 0;
   uint64_t unknown_ = 0;
-  std::optional<Description> description_;
+  const char* const* listedTypes_ = nullptr;
+  const char* addedFields_ = "";
   // Left unset: most calls succeed, and are not recorded.
   std::array<uint64_t, format::kMaxArguments> words_;
 };

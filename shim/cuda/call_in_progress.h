@@ -20,7 +20,12 @@ class CallInProgress {
     if (hook.api == format::Api::Runtime || ++cuwhyThread.depth != 1 || log == nullptr) return;
     const uint32_t thread = log->threadId();
     slot_ = &log->header().inFlight[cuwhyThread.inFlightSlot];
-    std::memcpy(slot_->name, hook.inFlightName.data(), sizeof slot_->name);
+    // By words, so that the name of a hook that is a constant needs no load.
+#pragma GCC unroll 4
+    for (size_t at = 0; at < hook.inFlightName.size(); at += 8) {
+      std::memcpy(&slot_->name[at], &hook.inFlightName[at], 8);
+      if (hook.inFlightName[at + 7] == '\0') break;
+    }
     std::atomic_ref(slot_->thread).store(thread, std::memory_order_release);
   }
   CallInProgress(const CallInProgress&) = delete;
@@ -37,11 +42,11 @@ class CallInProgress {
   }
 
   // How many hooked calls it was made inside.
-  uint16_t depth() const { return outerDepth_; }
+  uint8_t depth() const { return outerDepth_; }
 
  private:
   const char* outerCall_;
-  const uint16_t outerDepth_;
+  const uint8_t outerDepth_;
   const Log* log_;
   format::CallInFlight* slot_ = nullptr;
 };

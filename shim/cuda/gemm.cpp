@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <cstring>
+#include <span>
 
 #include "intercept/function_cache.h"
 #include "record/job_memory.h"
@@ -9,11 +10,17 @@
 namespace cuwhy {
 namespace {
 
-using Word = std::optional<uint64_t>;
+using Word = CallArguments::Word;
 
-template <class Pointer>
-Pointer pointerArgument(const HookedCall& call, Parameter name) {
-  return reinterpret_cast<Pointer>(call.argument(name));
+// For a parameter that the hook has.
+template <class T = uint64_t>
+T argument(const GemmCall& call, Parameter name) {
+  const uint64_t word = call.arguments[call.route.hook.places[name.index()]];
+  if constexpr (std::is_pointer_v<T>) {
+    return reinterpret_cast<T>(word);
+  } else {
+    return static_cast<T>(word);
+  }
 }
 
 double halfToDouble(uint16_t bits) {
@@ -43,33 +50,38 @@ ScalarType describeScalar(std::optional<cudaDataType> type) {
           [](const char* bytes) { return halfToDouble(format::load<uint16_t>({bytes, 2})); }};
 }
 
+#define SCALAR_FIELDS "alphaValue:real alphaImaginary:real betaValue:real betaImaginary:real"
+
+[[gnu::noinline]] void addScalar(CallArguments& arguments, const char* bytes,
+                                 std::optional<cudaDataType> hostType, bool wasRead) {
+  const ScalarType type = describeScalar(hostType);
+  std::array<char, 2 * sizeof(double)> copy;
+  if (type.read == nullptr) bytes = nullptr;
+  if (bytes != nullptr && !wasRead) {
+    const size_t size = type.partBytes * (type.isComplex ? 2 : 1);
+    bytes = copyFromJob(copy.data(), bytes, size) ? copy.data() : nullptr;
+  }
+  const auto part = [&](size_t offset) {
+    return std::bit_cast<uint64_t>(type.read(bytes + offset));
+  };
+  arguments.add(bytes != nullptr ? Word(part(0)) : std::nullopt);
+  arguments.add(bytes != nullptr && type.isComplex ? Word(part(type.partBytes)) : std::nullopt);
+}
+
 // `hostType` is empty unless the scalars are known to be in host memory. `wereRead` if the library
 // has just read them, as it has unless it failed or had nothing to multiply.
-[[gnu::hot, gnu::flatten, gnu::noinline]] void addScalars(HookedCall& call,
-                                                          std::optional<cudaDataType> hostType,
-                                                          bool wereRead) {
-  struct Names {
-    Parameter pointer;
-    const char *real, *imaginary;
-  };
-  static constexpr std::array<Names, 2> kScalars{
-      {{"alpha", "alphaValue", "alphaImaginary"}, {"beta", "betaValue", "betaImaginary"}}};
-  const ScalarType type = describeScalar(hostType);
-  for (const Names& names : kScalars) {
-    const auto* bytes = pointerArgument<const char*>(call, names.pointer);
-    std::array<char, 2 * sizeof(double)> copy;
-    if (type.read == nullptr) bytes = nullptr;
-    if (bytes != nullptr && !wereRead) {
-      const size_t size = type.partBytes * (type.isComplex ? 2 : 1);
-      bytes = copyFromJob(copy.data(), bytes, size) ? copy.data() : nullptr;
-    }
-    const auto part = [&](size_t offset) {
-      return std::bit_cast<uint64_t>(type.read(bytes + offset));
-    };
-    call.add(names.real, "real", bytes != nullptr ? Word(part(0)) : std::nullopt);
-    call.add(names.imaginary, "real",
-             bytes != nullptr && type.isComplex ? Word(part(type.partBytes)) : std::nullopt);
+void addScalars(const GemmCall& call, std::optional<cudaDataType> hostType, bool wereRead) {
+  const auto* alpha = argument<const char*>(call, "alpha");
+  const auto* beta = argument<const char*>(call, "beta");
+  // Also for matrices of half precision.
+  if (hostType == CUDA_R_32F && wereRead && alpha != nullptr && beta != nullptr) [[likely]] {
+    call.arguments.add<4>({std::bit_cast<uint64_t>(numberIn<float>(alpha)), 0,
+                           std::bit_cast<uint64_t>(numberIn<float>(beta)), 0},
+                          0b1010);
+    return;
   }
+  addScalar(call.arguments, alpha, hostType, wereRead);
+  addScalar(call.arguments, beta, hostType, wereRead);
 }
 
 std::optional<cudaDataType> scaleTypeOf(int computeType, cudaDataType cType) {
@@ -99,108 +111,118 @@ std::optional<cudaDataType> scaleTypeOf(int computeType, cudaDataType cType) {
   }
 }
 
-// What to ask a descriptor, and under which name the answer is recorded.
+// A call may have failed before the library looked at a wild descriptor.
+template <class Descriptor>
+Descriptor descriptorArgument(const GemmCall& call, Parameter name) {
+  const auto descriptor = argument<Descriptor>(call, name);
+  if (call.hasSucceeded) [[likely]] {
+    return descriptor;
+  }
+  char first = 0;
+  return copyFromJob(&first, descriptor, 1) ? descriptor : nullptr;
+}
+
+// What a descriptor is asked: the name and type under which the answer is recorded, the attribute,
+// and its bytes. The library refuses a buffer of any other size.
+#define LAYOUT_ATTRIBUTES(X, d)                                   \
+  X(d ".type:cudaDataType", CUBLASLT_MATRIX_LAYOUT_TYPE, 4)       \
+  X(d ".rows:signed", CUBLASLT_MATRIX_LAYOUT_ROWS, 8)             \
+  X(d ".cols:signed", CUBLASLT_MATRIX_LAYOUT_COLS, 8)             \
+  X(d ".ld:signed", CUBLASLT_MATRIX_LAYOUT_LD, 8)                 \
+  X(d ".order:cublasLtOrder_t", CUBLASLT_MATRIX_LAYOUT_ORDER, 4)  \
+  X(d ".batchCount:signed", CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 4) \
+  X(d ".stride:signed", CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 8)
+#define OPERATION_ATTRIBUTES(X, d)                                                \
+  X(d ".computeType:cublasComputeType_t", CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, 4)   \
+  X(d ".scaleType:cudaDataType", CUBLASLT_MATMUL_DESC_SCALE_TYPE, 4)              \
+  X(d ".transa:cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSA, 4)                \
+  X(d ".transb:cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSB, 4)                \
+  X(d ".pointerMode:cublasLtPointerMode_t", CUBLASLT_MATMUL_DESC_POINTER_MODE, 4) \
+  X(d ".epilogue:cublasLtEpilogue_t", CUBLASLT_MATMUL_DESC_EPILOGUE, 4)           \
+  X(d ".bias:pointer", CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)
+#define FIELD(field, number, bytes) field " "
+#define ATTRIBUTE(field, number, bytes) Attribute{number, bytes},
+#define DESCRIPTOR_FIELDS(operation)                                           \
+  OPERATION_ATTRIBUTES(FIELD, operation)                                       \
+  LAYOUT_ATTRIBUTES(FIELD, "Adesc") LAYOUT_ATTRIBUTES(FIELD, "Bdesc")          \
+  LAYOUT_ATTRIBUTES(FIELD, "Cdesc") LAYOUT_ATTRIBUTES(FIELD, "Ddesc")
+
 struct Attribute {
-  const char* name;
-  const char* type;
-  int number;
-  size_t bytes;  // the library refuses a buffer of any other size
+  uint8_t number;
+  uint8_t bytes;
 };
+
+constexpr std::array kOperationAttributes{OPERATION_ATTRIBUTES(ATTRIBUTE, "")};
+constexpr std::array kLayoutAttributes{LAYOUT_ATTRIBUTES(ATTRIBUTE, "")};
+constexpr std::array<Parameter, 4> kLayouts{"Adesc", "Bdesc", "Cdesc", "Ddesc"};
+static_assert(kOperationAttributes.size() + kLayouts.size() * kLayoutAttributes.size() + 4 <=
+              CallArguments::kMostAdded);
+
+template <size_t kCount>
+consteval size_t placeOf(const std::array<Attribute, kCount>& attributes, int number) {
+  size_t place = 0;
+  while (attributes.at(place).number != number) ++place;
+  return place;
+}
 
 // CUDA 11.2 crashes on a null descriptor.
 template <class Descriptor, class Number>
-Word readAttribute(cublasStatus_t (*get)(Descriptor, Number, void*, size_t, size_t*),
-                   Descriptor descriptor, const Attribute& attribute) {
-  union {
-    int32_t narrow;
-    int64_t wide = 0;
-  } value;
-  size_t written = 0;
-  if (get == nullptr || descriptor == nullptr ||
-      get(descriptor, static_cast<Number>(attribute.number), &value, attribute.bytes, &written) !=
-          CUBLAS_STATUS_SUCCESS) {
-    return std::nullopt;
+void addAttributes(CallArguments& arguments,
+                   cublasStatus_t (*get)(Descriptor, Number, void*, size_t, size_t*),
+                   Descriptor descriptor, std::span<const Attribute> attributes) {
+  for (const Attribute& attribute : attributes) {
+    union {
+      int32_t narrow;
+      int64_t wide = 0;
+    } value;
+    size_t written;
+    if (get != nullptr && descriptor != nullptr &&
+        get(descriptor, static_cast<Number>(attribute.number), &value, attribute.bytes, &written) ==
+            CUBLAS_STATUS_SUCCESS) [[likely]] {
+      arguments.add(attribute.bytes == sizeof value.narrow ? value.narrow : value.wide);
+    } else {
+      arguments.add(std::nullopt);
+    }
   }
-  return static_cast<uint64_t>(attribute.bytes == sizeof value.narrow ? value.narrow : value.wide);
 }
-
-// A call may have failed before the library looked at a wild descriptor.
-template <class Descriptor>
-Descriptor descriptorArgument(const HookedCall& call, Parameter name) {
-  const auto descriptor = pointerArgument<Descriptor>(call, name);
-  return call.succeeded() || readJob(reinterpret_cast<const char*>(descriptor)) ? descriptor
-                                                                                : nullptr;
-}
-
-struct DescriptorForm {
-  static constexpr size_t kAttributeCount = 7;
-
-  Parameter parameter;
-  std::array<Attribute, kAttributeCount> attributes;
-};
-
-// clang-format off
-#define LAYOUT(d) DescriptorForm{d, {{ \
-    {d ".type", "cudaDataType", CUBLASLT_MATRIX_LAYOUT_TYPE, 4}, \
-    {d ".rows", "signed", CUBLASLT_MATRIX_LAYOUT_ROWS, 8}, \
-    {d ".cols", "signed", CUBLASLT_MATRIX_LAYOUT_COLS, 8}, \
-    {d ".ld", "signed", CUBLASLT_MATRIX_LAYOUT_LD, 8}, \
-    {d ".order", "cublasLtOrder_t", CUBLASLT_MATRIX_LAYOUT_ORDER, 4}, \
-    {d ".batchCount", "signed", CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 4}, \
-    {d ".stride", "signed", CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 8}}}}
-#define OPERATION(d) DescriptorForm{d, {{ \
-    {d ".computeType", "cublasComputeType_t", CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, 4}, \
-    {d ".scaleType", "cudaDataType", CUBLASLT_MATMUL_DESC_SCALE_TYPE, 4}, \
-    {d ".transa", "cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSA, 4}, \
-    {d ".transb", "cublasOperation_t", CUBLASLT_MATMUL_DESC_TRANSB, 4}, \
-    {d ".pointerMode", "cublasLtPointerMode_t", CUBLASLT_MATMUL_DESC_POINTER_MODE, 4}, \
-    {d ".epilogue", "cublasLtEpilogue_t", CUBLASLT_MATMUL_DESC_EPILOGUE, 4}, \
-    {d ".bias", "pointer", CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8}}}}
-// clang-format on
-constexpr std::array kLayouts{LAYOUT("Adesc"), LAYOUT("Bdesc"), LAYOUT("Cdesc"), LAYOUT("Ddesc")};
-constexpr DescriptorForm kMatmulOperation = OPERATION("computeDesc");
-constexpr DescriptorForm kHeuristicOperation = OPERATION("operationDesc");
 
 // True if every matrix has elements.
-[[gnu::hot, gnu::flatten, gnu::noinline]] bool addLayouts(HookedCall& call) {
+bool addLayouts(const GemmCall& call) {
   static constinit Helper<decltype(&cublasLtMatrixLayoutGetAttribute)> getter(
       "cublasLtMatrixLayoutGetAttribute");
-  const auto get = getter.near(call.real());
+  const auto get = getter.near(call.route.real);
+  CallArguments& arguments = call.arguments;
   bool haveElements = true;
   cublasLtMatrixLayout_t last = nullptr;
-  std::array<Word, DescriptorForm::kAttributeCount> values;
-  for (const DescriptorForm& form : kLayouts) {
-    auto* const layout = descriptorArgument<cublasLtMatrixLayout_t>(call, form.parameter);
+  for (const Parameter& parameter : kLayouts) {
+    auto* const layout = descriptorArgument<cublasLtMatrixLayout_t>(call, parameter);
+    const size_t first = arguments.count();
     // C and D are usually one descriptor.
-    const bool isRepeated = std::exchange(last, layout) == layout;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const Attribute& attribute = form.attributes[i];
-      if (!isRepeated) values[i] = readAttribute(get, layout, attribute);
-      call.add(attribute.name, attribute.type, values[i]);
-      const bool isExtent = attribute.number == CUBLASLT_MATRIX_LAYOUT_ROWS ||
-                            attribute.number == CUBLASLT_MATRIX_LAYOUT_COLS ||
-                            attribute.number == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
-      haveElements = haveElements && (!isExtent || values[i].value_or(0) != 0);
+    if (std::exchange(last, layout) == layout && layout != nullptr) {
+      arguments.repeat(kLayoutAttributes.size());
+      continue;
     }
+    addAttributes(arguments, get, layout, kLayoutAttributes);
+    haveElements =
+        haveElements &&
+        arguments[first + placeOf(kLayoutAttributes, CUBLASLT_MATRIX_LAYOUT_ROWS)] != 0 &&
+        arguments[first + placeOf(kLayoutAttributes, CUBLASLT_MATRIX_LAYOUT_COLS)] != 0 &&
+        arguments[first + placeOf(kLayoutAttributes, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)] != 0;
   }
   return haveElements;
 }
 
 // Returns the type of the scalars, if they are in host memory.
-[[gnu::hot, gnu::flatten, gnu::noinline]] std::optional<cudaDataType> addOperation(
-    HookedCall& call, const DescriptorForm& form) {
+std::optional<cudaDataType> addOperation(const GemmCall& call, Parameter parameter) {
   static constinit Helper<decltype(&cublasLtMatmulDescGetAttribute)> getter(
       "cublasLtMatmulDescGetAttribute");
-  const auto get = getter.near(call.real());
-  auto* const operation = descriptorArgument<cublasLtMatmulDesc_t>(call, form.parameter);
-  Word scaleType;
-  Word mode;
-  for (const Attribute& attribute : form.attributes) {
-    const Word value = readAttribute(get, operation, attribute);
-    call.add(attribute.name, attribute.type, value);
-    if (attribute.number == CUBLASLT_MATMUL_DESC_SCALE_TYPE) scaleType = value;
-    if (attribute.number == CUBLASLT_MATMUL_DESC_POINTER_MODE) mode = value;
-  }
+  const size_t first = call.arguments.count();
+  addAttributes(call.arguments, getter.near(call.route.real),
+                descriptorArgument<cublasLtMatmulDesc_t>(call, parameter), kOperationAttributes);
+  const Word scaleType =
+      call.arguments.at(first + placeOf(kOperationAttributes, CUBLASLT_MATMUL_DESC_SCALE_TYPE));
+  const Word mode =
+      call.arguments.at(first + placeOf(kOperationAttributes, CUBLASLT_MATMUL_DESC_POINTER_MODE));
   if (!scaleType || mode != uint64_t{CUBLASLT_POINTER_MODE_HOST}) return std::nullopt;
   return static_cast<cudaDataType>(*scaleType);
 }
@@ -208,37 +230,40 @@ constexpr DescriptorForm kHeuristicOperation = OPERATION("operationDesc");
 }  // namespace
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void addGemmScalars(
-    HookedCall& call, cublasHandle_t handle, std::optional<cudaDataType> scaleType) {
+    const GemmCall& call, std::optional<cudaDataType> scaleType) {
   static constinit Helper<decltype(&cublasGetPointerMode_v2)> getter("cublasGetPointerMode_v2");
-  const auto get = getter.near(call.real());
+  const auto get = getter.near(call.route.real);
+  auto* const handle = descriptorArgument<cublasHandle_t>(call, "handle");
   cublasPointerMode_t mode{};
-  const bool isKnown = get != nullptr &&
-                       descriptorArgument<cublasHandle_t>(call, "handle") != nullptr &&
-                       get(handle, &mode) == CUBLAS_STATUS_SUCCESS;
-  call.add("pointerMode", "cublasPointerMode_t", isKnown ? Word(mode) : std::nullopt);
-  const bool hasElements = call.argument("m") != 0 && call.argument("n") != 0 &&
-                           call.argument("k") != 0 && call.argument("batchCount", 1) != 0;
+  const bool isKnown =
+      get != nullptr && handle != nullptr && get(handle, &mode) == CUBLAS_STATUS_SUCCESS;
+  call.arguments.describeAdded("pointerMode:cublasPointerMode_t " SCALAR_FIELDS);
+  call.arguments.add(isKnown ? Word(mode) : std::nullopt);
+  const size_t batchCount = call.route.hook.places[Parameter("batchCount").index()];
+  const bool hasElements = argument(call, "m") != 0 && argument(call, "n") != 0 &&
+                           argument(call, "k") != 0 &&
+                           (batchCount == Hook::kNoPlace || call.arguments[batchCount] != 0);
   addScalars(call, isKnown && mode == CUBLAS_POINTER_MODE_HOST ? scaleType : std::nullopt,
-             call.succeeded() && hasElements);
+             call.hasSucceeded && hasElements);
 }
 
-void onGemmEx(HookedCall& call, cublasHandle_t handle) {
-  addGemmScalars(call, handle,
-                 scaleTypeOf(static_cast<int>(call.argument("computeType")),
-                             static_cast<cudaDataType>(call.argument("Ctype"))));
+[[gnu::hot, gnu::noinline]] void onGemmEx(const GemmCall& call) {
+  addGemmScalars(call, scaleTypeOf(argument<int>(call, "computeType"),
+                                   argument<cudaDataType>(call, "Ctype")));
 }
 
-void onLtMatmul(HookedCall& call) {
-  const auto hostType = addOperation(call, kMatmulOperation);
+[[gnu::hot, gnu::flatten, gnu::noinline]] void onLtMatmul(const GemmCall& call) {
+  call.arguments.describeAdded(DESCRIPTOR_FIELDS("computeDesc") SCALAR_FIELDS);
+  const auto hostType = addOperation(call, "computeDesc");
   const bool haveElements = addLayouts(call);
-  addScalars(call, hostType, call.succeeded() && haveElements);
+  addScalars(call, hostType, call.hasSucceeded && haveElements);
 }
 
 // Frameworks ask for an algorithm first, so a bad descriptor fails here and never reaches the
 // matmul.
-void onLtHeuristic(HookedCall& call) {
-  if (!call.isRecorded()) return;
-  addOperation(call, kHeuristicOperation);
+void onLtHeuristic(const GemmCall& call) {
+  call.arguments.describeAdded(DESCRIPTOR_FIELDS("operationDesc"));
+  addOperation(call, "operationDesc");
   addLayouts(call);
 }
 

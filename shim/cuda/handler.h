@@ -5,11 +5,9 @@
 #include <type_traits>
 
 #include "cuda/arguments.h"
+#include "cuda/gemm.h"
 #include "cuda/hooked_call.h"
-#include "cuda/kernels.h"
 #include "cuda/nvidia.h"
-#include "intercept/known_function.h"
-#include "intercept/shortcut.h"
 
 namespace cuwhy {
 
@@ -28,95 +26,33 @@ inline nvmlReturn_t notLoaded(nvmlReturn_t /*type*/) { return NVML_ERROR_LIBRARY
 
 inline void noBody(HookedCall& /*call*/) {}
 
+// Such a body only adds to the call's arguments.
 template <auto kBody>
-constexpr bool kHasBody = true;
-template <>
-inline constexpr bool kHasBody<&noBody> = false;
-
-template <auto kBody>
-constexpr bool kIsLaunch = false;
-template <>
-inline constexpr bool kIsLaunch<&onLaunch> = true;
-template <>
-inline constexpr bool kIsLaunch<&onLaunchEx> = true;
+constexpr bool kIsGemmBody = std::is_same_v<decltype(kBody), void (*)(const GemmCall&)>;
 
 // The same call comes twice when the real function is a stub or another interposer.
 inline bool passesThrough(const Route& route) {
   return cuwhyThread.inOwnWork || cuwhyThread.innermostCall == route.hook.name;
 }
 
-// Bit i of `kResults` is set if parameter i is a result. Hooks with one `kOwner` share a handler.
-template <uint64_t kOwner, class Signature, uint64_t kResults, auto kBody, auto kGate = nullptr>
+// Bit i of `kResults` is set if parameter i is a result. Hooks that are alike share a handler.
+template <class Signature, uint64_t kResults, auto kBody, auto kGate = nullptr>
 struct Handler;
 
-template <uint64_t kOwner, class Status, class... Arguments, uint64_t kResults, auto kBody,
-          auto kGate>
-struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
+template <class Status, class... Arguments, uint64_t kResults, auto kBody, auto kGate>
+struct Handler<Status (*)(Arguments...), kResults, kBody, kGate> {
   using Function = Status (*)(Arguments...);
   static constexpr size_t kParameterCount = sizeof...(Arguments);
-
-  static constexpr Function function() {
-    if constexpr (kIsLaunch<kBody>) {
-      return runLaunch;
-    } else if constexpr (std::is_same_v<Status, cudaError_t> && !kHasBody<kBody>) {
-      return runLightly;
-    } else {
-      return run;
-    }
-  }
-
- private:
-  // Calls whose library has been recorded.
-  static inline KnownFunctions<6> usualCalls;
-  // Those of the first such call. They are set before any shortcut is bound, and never change.
-  static inline std::atomic<void*> shortcutReal = nullptr;
-  static inline std::atomic<const Hook*> shortcutHook = nullptr;
 
   static Status run(Arguments... arguments) {
     const void* caller = __builtin_return_address(0);
     return runFully(takeRoute(cuwhyThread.route, caller), caller, arguments...);
   }
 
-  // These are frequent, and only their failures are recorded.
-  static Status runLightly(Arguments... arguments) {
-    const void* caller = __builtin_return_address(0);
-    const uint32_t entry = cuwhyThread.route;
-    void* real = usualCalls.find(caller, entry);
-    if (real == nullptr) return runUnusually(entry, caller, arguments...);
-    const uint32_t failuresBefore = cuwhyThread.failures;
-    const Status status = reinterpret_cast<Function>(real)(arguments...);
-    if (status == Status{}) [[likely]] {
-      return status;
-    }
-    return finishLate(takeRoute(entry, caller), caller, failuresBefore, status, arguments...);
-  }
-
-  [[gnu::hot]] static Status runByShortcut(Arguments... arguments) {
-    const uint32_t failuresBefore = cuwhyThread.failures;
-    const Status status = reinterpret_cast<Function>(shortcutReal.load())(arguments...);
-    if (status == Status{}) [[likely]] {
-      return status;
-    }
-    return finishLate({*shortcutHook, shortcutReal}, __builtin_return_address(0), failuresBefore,
-                      status, arguments...);
-  }
-
-  [[gnu::cold, gnu::noinline]] static Status runUnusually(uint32_t entry, const void* caller,
-                                                          Arguments... arguments) {
-    const uint32_t unloads = unloadCount();
-    const Route route = takeRoute(entry, caller);
-    if (route.real == nullptr) return notLoaded(Status{});
-    const uint32_t failuresBefore = cuwhyThread.failures;
-    const Status status = reinterpret_cast<Function>(route.real)(arguments...);
-    if (cuwhyThread.inOwnWork) return status;
-    if (status == Status{} && usualCalls.remember(caller, route.real, unloads, entry)) {
-      shortcutHook = &route.hook;
-      void* first = nullptr;
-      if (shortcutReal.compare_exchange_strong(first, route.real) || first == route.real) {
-        bindShortcut(entry, route, caller, reinterpret_cast<void*>(&runByShortcut));
-      }
-    }
-    return finishLate(route, caller, failuresBefore, status, arguments...);
+  // For a quicker handler that cannot take this call.
+  [[gnu::cold, gnu::noinline]] static Status runInstead(uint32_t entry, const void* caller,
+                                                        Arguments... arguments) {
+    return runFully(takeRoute(entry, caller), caller, arguments...);
   }
 
   // For a call that was made without a HookedCall.
@@ -128,6 +64,7 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
     return finish(call, status, arguments...);
   }
 
+ private:
   static Status runFully(Route route, const void* caller, Arguments... arguments) {
     const auto real = reinterpret_cast<Function>(route.real);
     if (real == nullptr) [[unlikely]] {
@@ -164,37 +101,15 @@ struct Handler<kOwner, Status (*)(Arguments...), kResults, kBody, kGate> {
     }
   }
 
-  // The most frequent of the driver's calls is only counted, unless it fails.
-  [[gnu::hot, gnu::flatten]] static Status runLaunch(Arguments... arguments) {
-    const void* caller = __builtin_return_address(0);
-    const Route route = takeRoute(cuwhyThread.route, caller);
-    Log* log = Process::current().logIfOpen();
-    // Until then a launch is a full call, which records the driver.
-    if (log == nullptr || !knowsKernels() || route.real == nullptr || passesThrough(route))
-        [[unlikely]] {
-      return runLaunchFully(route, caller, arguments...);
-    }
-    const Status status = [&] {
-      const CallInProgress inProgress(route.hook, log);
-      return reinterpret_cast<Function>(route.real)(arguments...);
-    }();
-    if (status != Status{}) [[unlikely]] {
-      return finishLate(route, caller, cuwhyThread.failures, status, arguments...);
-    }
-    countLaunch(std::get<CUfunction>(std::tuple(arguments...)));
-    return status;
-  }
-
-  [[gnu::cold, gnu::noinline]] static Status runLaunchFully(Route route, const void* caller,
-                                                            Arguments... arguments) {
-    return runFully(route, caller, arguments...);
-  }
-
   static Status finish(HookedCall& call, int status, Arguments... arguments) {
     ownWork([&] {
       if (!call.returned(status)) return;
       if (call.isRecorded()) call.arguments().list<kResults>(status == 0, arguments...);
-      runBody(kBody, call, arguments...);
+      if constexpr (!kIsGemmBody<kBody>) {
+        runBody(kBody, call, arguments...);
+      } else if (call.isRecorded()) {
+        kBody({call.route(), call.arguments(), status == 0});
+      }
       if (call.isRecorded()) call.record();
     });
     return static_cast<Status>(call.status());

@@ -30,6 +30,28 @@ struct HookStates {
 
 uint32_t definitionOf(const Hook& hook) { return static_cast<uint32_t>(indexOf(hook) + 1); }
 
+HookStates::State& stateOf(const Hook& hook) {
+  return processState<HookStates>().byHook[indexOf(hook)];
+}
+
+uint32_t launchesSoFar(const Log& log) {
+  return static_cast<uint32_t>(
+      std::atomic_ref(log.header().launches).load(std::memory_order_relaxed));
+}
+
+// All but its tail.
+format::Call callRecord(const Hook& hook, const format::Origin& origin, int status, int device,
+                        uint8_t depth, const CallArguments& arguments, uint32_t note) {
+  return {.origin = origin,
+          .unknownArguments = arguments.unknownBits(),
+          .definition = definitionOf(hook),
+          .status = status,
+          .device = static_cast<int16_t>(device),
+          .depth = depth,
+          .argumentCount = static_cast<uint8_t>(arguments.count()),
+          .note = note};
+}
+
 // A call of the runtime opens none until it has returned.
 Log* logFor(const Hook& hook) {
   Log* log = Process::current().logIfOpen();
@@ -66,7 +88,7 @@ bool mayBeOutOfMemory(Api api, int status) {
   status_ = status;
   log_ = Process::current().log();
   if (log_ == nullptr) return budget_ != nullptr;
-  auto& state = processState<HookStates>().byHook[indexOf(hook())];
+  auto& state = stateOf(hook());
   if (state.lastReal.load(std::memory_order_relaxed) != real()) [[unlikely]] {
     state.lastReal = real();
     recordLibraryOf(*this);
@@ -76,7 +98,6 @@ bool mayBeOutOfMemory(Api api, int status) {
   const bool failed = status != 0 && !notReady;
   const bool driverSaidWhy = hook().api == Api::Runtime && cuwhyThread.failures != failuresBefore_;
   isRecorded_ = hook().recorded == When::Always || (failed && !driverSaidWhy);
-  if (isRecorded_ && !state.isDefined.load(std::memory_order_acquire)) arguments_.startDescribing();
   return true;
 }
 
@@ -84,14 +105,12 @@ void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
 
 [[gnu::hot]] void HookedCall::record() {
   reservation_.cancel();
-  if (arguments_.isDescribed()) define();
+  if (!stateOf(hook()).isDefined.load(std::memory_order_acquire)) define();
   if (!succeeded()) {
     recordFailure();
     return;
   }
-  const uint64_t launches =
-      std::atomic_ref(log_->header().launches).load(std::memory_order_relaxed);
-  append(arguments_.bytes(), static_cast<uint32_t>(launches));
+  append(arguments_.bytes(), launchesSoFar(*log_));
 }
 
 [[gnu::cold, gnu::noinline]] void HookedCall::recordFailure() {
@@ -117,7 +136,7 @@ void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
 [[gnu::hot, gnu::flatten]] void HookedCall::append(std::string_view tail, uint32_t note) {
   // These may write definitions, or call the driver.
   const format::Origin& where = origin();
-  const auto gpu = static_cast<int16_t>(device());
+  const int gpu = device();
 
   Log::Writer writer(*log_);
   if (begun_) {
@@ -129,16 +148,7 @@ void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
         [&] { return format::BlockEnd{.name = *endedAddress_, .notAfter = enteredAfter_}; });
   }
   writer.append(
-      [&] {
-        return format::Call{.origin = where,
-                            .unknownArguments = arguments_.unknownBits(),
-                            .definition = definitionOf(hook()),
-                            .status = status_,
-                            .device = gpu,
-                            .depth = static_cast<uint8_t>(inProgress_.depth()),
-                            .argumentCount = static_cast<uint8_t>(arguments_.count()),
-                            .note = note};
-      },
+      [&] { return callRecord(hook(), where, status_, gpu, inProgress_.depth(), arguments_, note); },
       tail);
 }
 
@@ -251,10 +261,30 @@ void HookedCall::endContext(uint64_t context) {
 
 const format::Origin& HookedCall::origin() {
   // GEMMs are frequent, and in Python their native frames say little.
-  const bool isRoutine = succeeded() && (hook().api == Api::Cublas || hook().api == Api::CublasLt);
+  const bool isPlain = succeeded() && (hook().api == Api::Cublas || hook().api == Api::CublasLt);
   if (!origin_)
-    origin_ = log_ != nullptr ? recordOrigin(*log_, !isRoutine, caller_) : format::Origin{};
+    origin_ = log_ != nullptr ? recordOrigin(*log_, !isPlain, caller_) : format::Origin{};
   return *origin_;
+}
+
+bool isRoutine(const Route& route) {
+  const auto* states = Process::current().stateIfMade<HookStates>();
+  if (states == nullptr) return false;
+  const HookStates::State& state = states->byHook[indexOf(route.hook)];
+  return state.lastReal.load(std::memory_order_relaxed) == route.real &&
+         (route.hook.recorded != When::Always || state.isDefined.load(std::memory_order_acquire));
+}
+
+[[gnu::hot, gnu::flatten, gnu::noinline]] void recordRoutineCall(Log& log, Route route,
+                                                                 const void* caller, uint8_t depth,
+                                                                 const CallArguments& arguments) {
+  const format::Origin origin = recordOrigin(log, false, caller);
+  const int device = currentDevice(route.real);
+  Log::Writer(log).append(
+      [&] {
+        return callRecord(route.hook, origin, 0, device, depth, arguments, launchesSoFar(log));
+      },
+      arguments.bytes());
 }
 
 }  // namespace cuwhy

@@ -30,6 +30,7 @@ class HookedCall {
   // For a call that isRecorded(), once its body has run.
   void record();
 
+  Route route() const { return route_; }
   const Hook& hook() const { return route_.hook; }
   const void* real() const { return route_.real; }
   const void* caller() const { return caller_; }
@@ -47,14 +48,10 @@ class HookedCall {
   const CurrentContext& context();
 
   CallArguments& arguments() { return arguments_; }
-  // One more, after the listed parameters. A hook must add the same names in the same order every
-  // time. docs/format.md lists the types.
-  void add(const char* name, const char* type, std::optional<uint64_t> value) {
-    if (isRecorded_) arguments_.add(name, type, value);
-  }
-  // The recorded value of one of the hook's listed parameters.
-  uint64_t argument(Parameter parameter, uint64_t ifAbsent = 0) const {
-    return arguments_.at(hook().places[parameter.index()]).value_or(ifAbsent);
+  // More arguments, after the listed ones. `fields` is as for CallArguments::describeAdded.
+  void add(const char* fields, std::initializer_list<CallArguments::Word> values) {
+    arguments_.describeAdded(fields);
+    for (const CallArguments::Word& value : values) arguments_.add(value);
   }
 
   // Adds a kernel's name to the failure's detail, ahead of those that were launched.
@@ -108,5 +105,13 @@ class HookedCall {
   std::optional<uint64_t> endedAddress_;
   CallArguments arguments_;
 };
+
+// True once a HookedCall has written all that a successful call of this function depends on: its
+// library and, if such calls are recorded, its definition. From then on they need no HookedCall.
+bool isRoutine(const Route& route);
+
+// For a routine GEMM that has succeeded.
+void recordRoutineCall(Log& log, Route route, const void* caller, uint8_t depth,
+                       const CallArguments& arguments);
 
 }  // namespace cuwhy

@@ -7,11 +7,11 @@
 #include "cuda/contexts.h"
 #include "cuda/device_reads.h"
 #include "cuda/gemm.h"
-#include "cuda/handler.h"
 #include "cuda/inventory.h"
 #include "cuda/kernels.h"
 #include "cuda/pools.h"
 #include "cuda/proc_address.h"
+#include "cuda/quick_handlers.h"
 #include "cuda/virtual_memory.h"
 #include "pytorch/tensors.h"
 
@@ -41,13 +41,6 @@ constexpr uint64_t resultsIn(std::string_view names) {
   return results;
 }
 
-// A runtime hook remembers its callers, and so has a handler of its own.
-constexpr uint64_t ownerOf(format::Api api, std::string_view symbol) {
-  uint64_t owner = 0;
-  for (const char letter : symbol) owner = owner * 131 + static_cast<uint64_t>(letter);
-  return api == format::Api::Runtime ? owner : 0;
-}
-
 #define DRIVER(name, suffix, since, when, body, parameters) \
   HOOK(#name #suffix, #name, Driver, when, since, parameters, PFN_##name##_v##since, body)
 #define STREAMED(name, suffix, perThread, since, when, body, parameters)                   \
@@ -68,11 +61,10 @@ constexpr uint64_t ownerOf(format::Api api, std::string_view symbol) {
 #define CUBLAS_LT(name, when, body, parameters) \
   HOOK(#name, #name, CublasLt, when, 0, parameters, decltype(&name), body)
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)                       \
-  static_assert(                                                                               \
-      countNames(parameters) == Handler<ownerOf(format::Api::api, symbol), Signature,          \
-                                        resultsIn(parameters), &__VA_ARGS__>::kParameterCount, \
-      symbol);
+#define HANDLER(parameters, Signature, ...) Handler<Signature, resultsIn(parameters), &__VA_ARGS__>
+
+#define HOOK(symbol, name, api, when, since, parameters, ...) \
+  static_assert(countNames(parameters) == HANDLER(parameters, __VA_ARGS__)::kParameterCount, symbol);
 #include "cuda/hooks.def"
 #undef HOOK
 
@@ -84,11 +76,17 @@ constexpr Hook kHooks[] = {
 #undef HOOK
 static_assert(std::size(kHooks) <= kMaxHooks);
 
+constexpr size_t indexOfSymbol(std::string_view symbol) {
+  size_t index = 0;
+  while (symbol != kHooks[index].symbol) ++index;
+  return index;
+}
+
 }  // namespace
 
-#define HOOK(symbol, name, api, when, since, parameters, Signature, ...)        \
-  reinterpret_cast<void*>(Handler<ownerOf(format::Api::api, symbol), Signature, \
-                                  resultsIn(parameters), &__VA_ARGS__>::function()),
+#define HOOK(symbol, name, api, when, since, parameters, ...) \
+  reinterpret_cast<void*>( \
+      QuickHandlers<indexOfSymbol(symbol), HANDLER(parameters, __VA_ARGS__)>::choose<When::when>()),
 extern "C" __attribute__((used)) void* const cuwhyHandlers[] = {
 #include "cuda/hooks.def"
 };

@@ -61,20 +61,16 @@ void launched(HookedCall& call, const void* kernel) {
     call.setFailedKernel(kernel);
     return;
   }
-  processState<Kernels>();
-  countLaunch(kernel);
+  if (call.log() != nullptr) countLaunch(*call.log(), kernel);
 }
 
 }  // namespace
 
 bool knowsKernels() { return Process::current().stateIfMade<Kernels>() != nullptr; }
 
-void countLaunch(const void* kernel) {
-  const Log* log = Process::current().logIfOpen();
-  auto* kernels = Process::current().stateIfMade<Kernels>();
-  if (log == nullptr || kernels == nullptr) return;
-  const uint64_t number = std::atomic_ref(log->header().launches).fetch_add(1);
-  kernels->last[number % kRemembered].store(kernel, std::memory_order_relaxed);
+void countLaunch(const Log& log, const void* kernel) {
+  const uint64_t number = std::atomic_ref(log.header().launches).fetch_add(1);
+  processState<Kernels>().last[number % kRemembered].store(kernel, std::memory_order_relaxed);
 }
 
 std::vector<std::string> lastKernelNames(const void* anchor, const void* failed) {

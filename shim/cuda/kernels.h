@@ -18,7 +18,7 @@ void onKernelGetFunction(HookedCall& call, CUfunction* function, CUkernel kernel
 // True once the process has looked up or launched a kernel. From then on a launch can be counted
 // without a HookedCall.
 bool knowsKernels();
-void countLaunch(const void* kernel);
+void countLaunch(const Log& log, const void* kernel);
 
 void onLaunch(HookedCall& call, CUfunction function);
 void onLaunchEx(HookedCall& call, const CUlaunchConfig* config, CUfunction function);

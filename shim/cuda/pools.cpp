@@ -247,7 +247,7 @@ void onGraphAllocNode(HookedCall& call, CUgraphNode* /*node*/, CUgraph /*graph*/
                       CUDA_MEM_ALLOC_NODE_PARAMS* parameters) {
   endRequest(call);
   const auto node = readJob(parameters);
-  call.add("bytes", "unsigned", node ? std::optional(node->bytesize) : std::nullopt);
+  call.add("bytes:unsigned", {node ? std::optional(node->bytesize) : std::nullopt});
   if (call.succeeded() && node) {
     use(graphPoolOf(node->poolProps.location.id), node->poolProps.location.id);
   }

@@ -48,9 +48,9 @@ void onMemCreate(HookedCall& call, CUmemGenericAllocationHandle* handle, size_t 
                  const CUmemAllocationProp* properties) {
   const auto read = readJob(properties);
   const bool isOnDevice = read && read->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-  call.add("prop.locationType", "CUmemLocationType",
-           read ? std::optional(read->location.type) : std::nullopt);
-  call.add("prop.locationId", "signed", read ? std::optional(read->location.id) : std::nullopt);
+  call.add("prop.locationType:CUmemLocationType prop.locationId:signed",
+           {read ? std::optional(read->location.type) : std::nullopt,
+            read ? std::optional(read->location.id) : std::nullopt});
   if (isOnDevice) call.setDevice(read->location.id);
   if (!call.succeeded()) return;
 

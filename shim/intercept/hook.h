@@ -50,8 +50,8 @@ struct Hook {
         symbol(exported),
         since(version),
         parameters(names) {
-    std::ranges::copy(std::string_view(name).substr(0, inFlightName.size() - 1),
-                      inFlightName.begin());
+    // A name that does not fit with its zero does not compile.
+    *std::ranges::copy(std::string_view(name), inFlightName.begin()).out = '\0';
     places.fill(kNoPlace);
     std::string_view rest = parameters;
     for (uint8_t place = 0; !rest.empty(); ++place) {
@@ -62,7 +62,8 @@ struct Hook {
 
   format::Api api;
   When recorded;
-  std::array<char, sizeof format::CallInFlight::name> inFlightName{};
+  std::array<char, 32> inFlightName{};
+  static_assert(sizeof inFlightName <= sizeof format::CallInFlight::name);
   const char* name;  // as documented, without _v2 or _ptsz
   std::array<uint8_t, Parameter::kNames.size()> places{};
   const char* symbol;

@@ -62,7 +62,10 @@ const Hook* findHook(std::string_view symbol) {
 void* entryPoint(size_t entry) { return &cuwhyEntries[entry * CUWHY_ENTRY_BYTES]; }
 
 [[gnu::hot]] Route takeRoute(uint32_t entry, const void* caller) noexcept {
-  const uint32_t index = entry / kRoutes;
+  return takeRoute(entry / kRoutes, entry, caller);
+}
+
+Route takeRoute(size_t index, uint32_t entry, const void* caller) noexcept {
   const uint32_t route = entry % kRoutes;
   const Hook& hook = allHooks()[index];
   if (route >= kFirstHandedOut) return {hook, handedOut[route][index].real.load()};

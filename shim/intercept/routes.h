@@ -38,6 +38,8 @@ void* entryPoint(size_t entry);
 
 // For an entry point, and the address that it will return to.
 Route takeRoute(uint32_t entry, const void* caller) noexcept;
+// For a handler that knows its hook's index.
+Route takeRoute(size_t index, uint32_t entry, const void* caller) noexcept;
 
 // An entry point that leads through `hook` to `real`; `real` itself if none is left.
 void* handOut(const Hook& hook, void* real) noexcept;

@@ -12,7 +12,8 @@ struct ThreadState {
   uint32_t route;     // first, because the entry points store it from assembly
   uint32_t failures;  // recorded so far
   uint32_t id;
-  uint16_t depth;
+  uint8_t depth;
+  uint8_t inFlightSlot;
   bool inOwnWork;        // hooks pass straight through while cuwhy itself is calling
   bool hasMadeNode;      // since its last tensor
   const class Log* log;  // in whose process `id` was read; another after a fork
@@ -29,7 +30,6 @@ struct ThreadState {
     bool isCreated;
   } lastContext;
   struct RecentStacks* recentStacks;
-  uint16_t inFlightSlot;
   bool wasOutOfMemory;  // the last failure
   bool askedForPrivateTables;
   uint16_t newestAskedFor;

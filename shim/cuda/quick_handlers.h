@@ -1,0 +1,139 @@
+// Handlers for the calls that a job makes all the time. Between two of them the job pushes our code
+// out of the cache, so each hook has one of its own, with its facts as constants and no HookedCall.
+// A first call, a failure and whatever else is unusual go to the full handler.
+#pragma once
+
+#include "cuda/device_reads.h"
+#include "cuda/handler.h"
+#include "cuda/kernels.h"
+#include "intercept/known_function.h"
+#include "intercept/shortcut.h"
+
+namespace cuwhy {
+
+template <auto kBody, auto kOther>
+constexpr bool kIsBody = false;
+template <auto kBody>
+inline constexpr bool kIsBody<kBody, kBody> = true;
+
+template <auto kBody>
+constexpr bool kIsLaunch = kIsBody<kBody, &onLaunch> || kIsBody<kBody, &onLaunchEx>;
+
+// `kIndex` is the hook's place in allHooks().
+template <size_t kIndex, class Full>
+struct QuickHandlers;
+
+template <size_t kIndex, class Status, class... Arguments, uint64_t kResults, auto kBody,
+          auto kGate>
+struct QuickHandlers<kIndex, Handler<Status (*)(Arguments...), kResults, kBody, kGate>> {
+  using Full = Handler<Status (*)(Arguments...), kResults, kBody, kGate>;
+  using Function = Status (*)(Arguments...);
+
+  template <When kRecorded>
+  static constexpr Function choose() {
+    constexpr bool kHasNoBody = kIsBody<kBody, &noBody>;
+    if constexpr (kHasNoBody && std::is_same_v<Status, cudaError_t>) {
+      return runLightly;
+    } else if constexpr (kIsGemmBody<kBody> || kIsLaunch<kBody> || kIsBody<kBody, &onRuntimeCopy> ||
+                         (kHasNoBody && kRecorded == When::OnFailure)) {
+      return runRoutinely<kRecorded>;
+    } else {
+      return Full::run;
+    }
+  }
+
+ private:
+  // Calls whose library has been recorded.
+  static inline KnownFunctions<6> usualCalls;
+  // That of the first such call. It is set before any shortcut is bound, and never changes.
+  static inline std::atomic<void*> shortcutReal = nullptr;
+
+  static bool canBeRoutine(const Route& route, [[maybe_unused]] Arguments... arguments) {
+    if (route.real == nullptr || passesThrough(route)) return false;
+    if constexpr (kIsBody<kBody, &onRuntimeCopy>) {
+      if (std::get<cudaMemcpyKind>(std::tuple(arguments...)) == cudaMemcpyDeviceToHost) return false;
+    }
+    return kIsLaunch<kBody> ? knowsKernels() : isRoutine(route);
+  }
+
+  template <When kRecorded>
+  [[gnu::hot, gnu::flatten]] static Status runRoutinely(Arguments... arguments) {
+    const void* caller = __builtin_return_address(0);
+    const uint32_t entry = cuwhyThread.route;
+    const Route route = takeRoute(kIndex, entry, caller);
+    Log* log = Process::current().logIfOpen();
+    if (log == nullptr || !canBeRoutine(route, arguments...)) [[unlikely]] {
+      return Full::runInstead(entry, caller, arguments...);
+    }
+    // Only the runtime's failures may have been recorded by the driver's hooks already.
+    const uint32_t failuresBefore = std::is_same_v<Status, cudaError_t> ? cuwhyThread.failures : 0;
+    Status status{};
+    {
+      const CallInProgress inProgress(route.hook, log);
+      status = reinterpret_cast<Function>(route.real)(arguments...);
+      // After a fork, or once recording is off, the log is another.
+      if (status == Status{} && log == Process::current().logIfOpen()) [[likely]] {
+        if constexpr (kIsLaunch<kBody>) {
+          countLaunch(*log, std::get<CUfunction>(std::tuple(arguments...)));
+        } else if constexpr (kRecorded == When::Always) {
+          ownWork([&] {
+            CallArguments words;
+            words.list<kResults>(true, arguments...);
+            kBody({route, words, true});
+            recordRoutineCall(*log, route, caller, inProgress.depth(), words);
+          });
+        }
+        return status;
+      }
+    }
+    return Full::finishLate(route, caller, failuresBefore, status, arguments...);
+  }
+
+  // For the runtime, of which only failures are recorded.
+  static Status runLightly(Arguments... arguments) {
+    const void* caller = __builtin_return_address(0);
+    const uint32_t entry = cuwhyThread.route;
+    void* real = usualCalls.find(caller, entry);
+    if (real == nullptr) return runUnusually(entry, caller, arguments...);
+    return watch(real, caller, arguments...);
+  }
+
+  [[gnu::hot]] static Status runByShortcut(Arguments... arguments) {
+    const uint32_t failuresBefore = cuwhyThread.failures;
+    const Status status = reinterpret_cast<Function>(shortcutReal.load())(arguments...);
+    if (status == Status{}) [[likely]] {
+      return status;
+    }
+    return Full::finishLate({allHooks()[kIndex], shortcutReal}, __builtin_return_address(0),
+                            failuresBefore, status, arguments...);
+  }
+
+  static Status watch(void* real, const void* caller, Arguments... arguments) {
+    const uint32_t failuresBefore = cuwhyThread.failures;
+    const Status status = reinterpret_cast<Function>(real)(arguments...);
+    if (status == Status{}) [[likely]] {
+      return status;
+    }
+    return Full::finishLate({allHooks()[kIndex], real}, caller, failuresBefore, status,
+                            arguments...);
+  }
+
+  [[gnu::cold, gnu::noinline]] static Status runUnusually(uint32_t entry, const void* caller,
+                                                          Arguments... arguments) {
+    const uint32_t unloads = unloadCount();
+    const Route route = takeRoute(entry, caller);
+    if (route.real == nullptr) return notLoaded(Status{});
+    const uint32_t failuresBefore = cuwhyThread.failures;
+    const Status status = reinterpret_cast<Function>(route.real)(arguments...);
+    if (cuwhyThread.inOwnWork) return status;
+    if (status == Status{} && usualCalls.remember(caller, route.real, unloads, entry)) {
+      void* first = nullptr;
+      if (shortcutReal.compare_exchange_strong(first, route.real) || first == route.real) {
+        bindShortcut(entry, route, caller, reinterpret_cast<void*>(&runByShortcut));
+      }
+    }
+    return Full::finishLate(route, caller, failuresBefore, status, arguments...);
+  }
+};
+
+}  // namespace cuwhy
