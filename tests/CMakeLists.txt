@@ -69,6 +69,7 @@ set_target_properties(bare_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13
 job(interposer interposer.cpp SHARED)
 job(odd_nvml odd_nvml.cpp SHARED cuda13_headers)
 job(late_python late_python.cpp cuda13_headers sim_driver)
+job(restarted_python restarted_python.cpp cuda13_headers sim_driver)
 job(device_asker device_asker.cpp cuda13_headers sim_cudart13 -Wl,-z,lazy)
 job(device_asker_sealed device_asker.cpp cuda13_headers sim_cudart13 -Wl,-z,relro,-z,now)
 job(loader loader.cpp)

@@ -105,7 +105,8 @@ class CallArguments {
     const char* const* type = listedTypes_;
     for (std::string_view names = hook.parameters; !names.empty(); ++type) {
       const std::string_view name = takeName(names);
-      format::appendText(tail, std::string(name.substr(name.starts_with('*') ? 1 : 0)) + ":" + *type);
+      format::appendText(tail,
+                         std::string(name.substr(name.starts_with('*') ? 1 : 0)) + ":" + *type);
     }
     for (std::string_view fields = addedFields_; !fields.empty();) {
       format::appendText(tail, takeName(fields));

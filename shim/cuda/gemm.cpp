@@ -124,12 +124,12 @@ Descriptor descriptorArgument(const GemmCall& call, Parameter name) {
 
 // What a descriptor is asked: the name and type under which the answer is recorded, the attribute,
 // and its bytes. The library refuses a buffer of any other size.
-#define LAYOUT_ATTRIBUTES(X, d)                                   \
-  X(d ".type:cudaDataType", CUBLASLT_MATRIX_LAYOUT_TYPE, 4)       \
-  X(d ".rows:signed", CUBLASLT_MATRIX_LAYOUT_ROWS, 8)             \
-  X(d ".cols:signed", CUBLASLT_MATRIX_LAYOUT_COLS, 8)             \
-  X(d ".ld:signed", CUBLASLT_MATRIX_LAYOUT_LD, 8)                 \
-  X(d ".order:cublasLtOrder_t", CUBLASLT_MATRIX_LAYOUT_ORDER, 4)  \
+#define LAYOUT_ATTRIBUTES(X, d)                                    \
+  X(d ".type:cudaDataType", CUBLASLT_MATRIX_LAYOUT_TYPE, 4)        \
+  X(d ".rows:signed", CUBLASLT_MATRIX_LAYOUT_ROWS, 8)              \
+  X(d ".cols:signed", CUBLASLT_MATRIX_LAYOUT_COLS, 8)              \
+  X(d ".ld:signed", CUBLASLT_MATRIX_LAYOUT_LD, 8)                  \
+  X(d ".order:cublasLtOrder_t", CUBLASLT_MATRIX_LAYOUT_ORDER, 4)   \
   X(d ".batchCount:signed", CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 4) \
   X(d ".stride:signed", CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 8)
 #define OPERATION_ATTRIBUTES(X, d)                                                \
@@ -142,10 +142,11 @@ Descriptor descriptorArgument(const GemmCall& call, Parameter name) {
   X(d ".bias:pointer", CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)
 #define FIELD(field, number, bytes) field " "
 #define ATTRIBUTE(field, number, bytes) Attribute{number, bytes},
-#define DESCRIPTOR_FIELDS(operation)                                           \
-  OPERATION_ATTRIBUTES(FIELD, operation)                                       \
-  LAYOUT_ATTRIBUTES(FIELD, "Adesc") LAYOUT_ATTRIBUTES(FIELD, "Bdesc")          \
-  LAYOUT_ATTRIBUTES(FIELD, "Cdesc") LAYOUT_ATTRIBUTES(FIELD, "Ddesc")
+#define DESCRIPTOR_FIELDS(operation)                                  \
+  OPERATION_ATTRIBUTES(FIELD, operation)                              \
+  LAYOUT_ATTRIBUTES(FIELD, "Adesc")                                   \
+  LAYOUT_ATTRIBUTES(FIELD, "Bdesc") LAYOUT_ATTRIBUTES(FIELD, "Cdesc") \
+      LAYOUT_ATTRIBUTES(FIELD, "Ddesc")
 
 struct Attribute {
   uint8_t number;
@@ -248,8 +249,8 @@ std::optional<cudaDataType> addOperation(const GemmCall& call, Parameter paramet
 }
 
 [[gnu::hot, gnu::noinline]] void onGemmEx(const GemmCall& call) {
-  addGemmScalars(call, scaleTypeOf(argument<int>(call, "computeType"),
-                                   argument<cudaDataType>(call, "Ctype")));
+  addGemmScalars(
+      call, scaleTypeOf(argument<int>(call, "computeType"), argument<cudaDataType>(call, "Ctype")));
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void onLtMatmul(const GemmCall& call) {

@@ -148,7 +148,9 @@ void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
         [&] { return format::BlockEnd{.name = *endedAddress_, .notAfter = enteredAfter_}; });
   }
   writer.append(
-      [&] { return callRecord(hook(), where, status_, gpu, inProgress_.depth(), arguments_, note); },
+      [&] {
+        return callRecord(hook(), where, status_, gpu, inProgress_.depth(), arguments_, note);
+      },
       tail);
 }
 

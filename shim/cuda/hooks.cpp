@@ -63,8 +63,9 @@ constexpr uint64_t resultsIn(std::string_view names) {
 
 #define HANDLER(parameters, Signature, ...) Handler<Signature, resultsIn(parameters), &__VA_ARGS__>
 
-#define HOOK(symbol, name, api, when, since, parameters, ...) \
-  static_assert(countNames(parameters) == HANDLER(parameters, __VA_ARGS__)::kParameterCount, symbol);
+#define HOOK(symbol, name, api, when, since, parameters, ...)                                \
+  static_assert(countNames(parameters) == HANDLER(parameters, __VA_ARGS__)::kParameterCount, \
+                symbol);
 #include "cuda/hooks.def"
 #undef HOOK
 
@@ -84,9 +85,9 @@ constexpr size_t indexOfSymbol(std::string_view symbol) {
 
 }  // namespace
 
-#define HOOK(symbol, name, api, when, since, parameters, ...) \
-  reinterpret_cast<void*>( \
-      QuickHandlers<indexOfSymbol(symbol), HANDLER(parameters, __VA_ARGS__)>::choose<When::when>()),
+#define HOOK(symbol, name, api, when, since, parameters, ...)  \
+  reinterpret_cast<void*>(QuickHandlers<indexOfSymbol(symbol), \
+                                        HANDLER(parameters, __VA_ARGS__)>::choose<When::when>()),
 extern "C" __attribute__((used)) void* const cuwhyHandlers[] = {
 #include "cuda/hooks.def"
 };

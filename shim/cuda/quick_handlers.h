@@ -51,7 +51,8 @@ struct QuickHandlers<kIndex, Handler<Status (*)(Arguments...), kResults, kBody, 
   static bool canBeRoutine(const Route& route, [[maybe_unused]] Arguments... arguments) {
     if (route.real == nullptr || passesThrough(route)) return false;
     if constexpr (kIsBody<kBody, &onRuntimeCopy>) {
-      if (std::get<cudaMemcpyKind>(std::tuple(arguments...)) == cudaMemcpyDeviceToHost) return false;
+      if (std::get<cudaMemcpyKind>(std::tuple(arguments...)) == cudaMemcpyDeviceToHost)
+        return false;
     }
     return kIsLaunch<kBody> ? knowsKernels() : isRoutine(route);
   }

@@ -8,10 +8,16 @@
 namespace cuwhy {
 namespace {
 
+// User addresses have 47 bits, which leaves room to pack more with one in a word.
+constexpr int kAddressBits = 47;
 constexpr uint64_t kAddressMask = (uint64_t{1} << kAddressBits) - 1;
 constexpr uint64_t kFound = uint64_t{1} << 63;
 // The keys below are the hooks' routes.
-constexpr uint32_t kFirstHelperKey = 1 << 15;
+constexpr uint32_t kFirstSoleKey = 1 << 15;
+
+// Those that have been asked for. There are about fifty.
+std::array<std::atomic<SoleFunction*>, 128> soleFunctions;
+constexpr uint32_t kFirstHelperKey = kFirstSoleKey + soleFunctions.size();
 
 struct Entry {
   std::atomic<uint64_t> question;
@@ -31,13 +37,6 @@ Entry* entryFor(uint64_t question) {
     if (present == question) return &entry;
   }
   return nullptr;
-}
-
-void* findNearest(std::atomic<uint32_t>& ownKey, const char* name, const void* anchor) {
-  static std::atomic<uint32_t> nextKey = kFirstHelperKey;
-  uint32_t key = ownKey.load(std::memory_order_relaxed);
-  if (key == 0) ownKey = key = nextKey++;
-  return findFunctionCached(key, name, nullptr, anchor, Search::Nearest);
 }
 
 }  // namespace
@@ -67,16 +66,35 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
   }
 }
 
-[[gnu::noinline]] void* SoleFunctionBase::lookUp() const {
+[[gnu::noinline]] void* SoleFunction::lookUp(const char* name) noexcept {
+  uint32_t place = 0;
+  for (;; ++place) {
+    SoleFunction* listed = soleFunctions.at(place);
+    if (listed == nullptr && soleFunctions[place].compare_exchange_strong(listed, this)) break;
+    if (listed == this) break;
+  }
   const uint32_t unloads = unloadCount();
-  void* function = findNearest(key_, name_, nullptr);
-  if (function != nullptr) known_ = stampFor(unloads) | reinterpret_cast<uintptr_t>(function);
+  void* function =
+      findFunctionCached(kFirstSoleKey + place, name, nullptr, nullptr, Search::Nearest);
+  if (function == nullptr) return nullptr;
+  known_ = function;
+  // forgetAll may have come between the lookup and that store.
+  if (unloadsSoFar != unloads) known_ = nullptr;
   return function;
 }
 
+void SoleFunction::forgetAll() {
+  for (SoleFunction* function : soleFunctions) {
+    if (function != nullptr) function->known_ = nullptr;
+  }
+}
+
 [[gnu::noinline]] void* HelperBase::lookUp(const void* anchor) const {
+  static std::atomic<uint32_t> nextKey = kFirstHelperKey;
+  uint32_t key = key_.load(std::memory_order_relaxed);
+  if (key == 0) key_ = key = nextKey++;
   const uint32_t unloads = unloadCount();
-  void* function = findNearest(key_, name_, anchor);
+  void* function = findFunctionCached(key, name_, nullptr, anchor, Search::Nearest);
   if (function != nullptr) known_.remember(anchor, function, unloads);
   return function;
 }

@@ -13,36 +13,30 @@ namespace cuwhy {
 void* findFunctionCached(uint32_t key, const char* name, const char* version, const void* anchor,
                          Search search) noexcept;
 
-// User addresses have 47 bits, which leaves room to pack more with one in a word.
-constexpr int kAddressBits = 47;
-
-class SoleFunctionBase {
- protected:
-  constexpr explicit SoleFunctionBase(const char* name) : name_(name) {}
-
-  void* find() const {
-    const uint64_t address = known_.load(std::memory_order_relaxed) ^ stampFor(unloadCount());
-    return address >> kAddressBits == 0 ? reinterpret_cast<void*>(address) : lookUp();
+// A function of a library that a process has only once, as Python and PyTorch are. It is one word,
+// so that those of the frequent hooks share a cache line. SOLE_FUNCTION makes one.
+class SoleFunction {
+ public:
+  // Null if no loaded library has it.
+  void* get(const char* name) {
+    void* function = known_.load(std::memory_order_relaxed);
+    return function != nullptr ? function : lookUp(name);
   }
 
+  // After countUnloads().
+  static void forgetAll();
+
  private:
-  static uint64_t stampFor(uint32_t unloads) { return (uint64_t{unloads} * 2 + 1) << kAddressBits; }
-  [[gnu::cold]] void* lookUp() const;
+  [[gnu::cold]] void* lookUp(const char* name) noexcept;
 
-  mutable std::atomic<uint64_t> known_ = 0;
-  const char* name_;
-  mutable std::atomic<uint32_t> key_ = 0;
+  std::atomic<void*> known_ = nullptr;
 };
 
-// A function of a library that a process has only once, as Python and PyTorch are.
-template <class Function>
-class SoleFunction : SoleFunctionBase {
- public:
-  constexpr explicit SoleFunction(const char* name) : SoleFunctionBase(name) {}
-
-  // Null if no loaded library has it.
-  Function get() const { return reinterpret_cast<Function>(find()); }
-};
+#define SOLE_FUNCTION(Type, name)                  \
+  ([] {                                            \
+    static constinit ::cuwhy::SoleFunction sole;   \
+    return reinterpret_cast<Type>(sole.get(name)); \
+  }())
 
 class HelperBase {
  protected:

@@ -61,7 +61,9 @@ class KnownFunctions {
  public:
   void* find(const void* anchor, uint32_t key = 0) const {
     for (const KnownFunction& known : known_) {
-      if (void* function = known.find(anchor, key)) return function;
+      if (void* function = known.find(anchor, key)) [[likely]] {
+        return function;
+      }
     }
     return nullptr;
   }

@@ -8,6 +8,7 @@
 
 #include "cuda/inventory.h"
 #include "intercept/deep_binding.h"
+#include "intercept/function_cache.h"
 #include "intercept/libc_function.h"
 #include "intercept/loaded_objects.h"
 #include "intercept/routes.h"
@@ -66,5 +67,6 @@ extern "C" Lookup cuwhyLookUp(void* handle, const char* name, const void* caller
 CUWHY_EXPORT int dlclose(void* handle) noexcept {
   const int result = REAL_LIBC(dlclose)(handle);
   cuwhy::countUnloads();
+  cuwhy::SoleFunction::forgetAll();
   return result;
 }

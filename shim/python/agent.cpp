@@ -99,11 +99,26 @@ Object loadAgent() {
              : nullptr;
 }
 
+// Outlives a fork, as the interpreter's own list does.
+bool isEndWatched = false;
+
+// A program that embeds Python may start it again, even from another library.
+void onInterpreterEnded() {
+  isEndWatched = false;
+  if (auto* agent = Process::current().stateIfMade<Agent>()) {
+    agent->isCallPending = false;
+    agent->globals = nullptr;
+    agent->isBroken = false;
+  }
+  forgetInterpreter();
+}
+
 // -1 raises the exception that is set in the job's own code.
 int runInInterpreter(void* /*unused*/) {
   const KeepErrno keepErrno;
   Agent& agent = processState<Agent>();
   agent.isCallPending = false;
+  if (!isEndWatched) isEndWatched = CALL(int, Py_AtExit, onInterpreterEnded) == 0;
   if (agent.isBroken || CALL(Object, PyErr_Occurred) != nullptr) return 0;
 
   if (agent.globals == nullptr) agent.globals = loadAgent();

@@ -4,11 +4,7 @@
 #include "intercept/function_cache.h"
 
 // Null in a process that has no such symbol.
-#define PYTHON_SYMBOL(name, Type)                               \
-  ([] {                                                         \
-    static constinit ::cuwhy::SoleFunction<Type> symbol(#name); \
-    return symbol.get();                                        \
-  }())
+#define PYTHON_SYMBOL(name, Type) SOLE_FUNCTION(Type, #name)
 
 #define PYTHON_TYPE(name) reinterpret_cast<uintptr_t>(PYTHON_SYMBOL(name, void*))
 

@@ -37,6 +37,7 @@ inline constexpr std::array<Layout, 7> kLayouts{{
 constexpr size_t kObjectType = 8;
 constexpr size_t kObjectLength = 16;
 constexpr size_t kTypeName = 24;
+constexpr size_t kTypeDeallocator = 48;
 constexpr size_t kStringState = 32;
 constexpr size_t kBytesData = 32;
 

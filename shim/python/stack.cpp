@@ -1,13 +1,13 @@
 // A stack is known by a hash of its frames, which reads as little as it can: the job has pushed
-// most of it out of the cache. Names and lines are read only for a stack that is new.
+// most of it out of the cache. Code objects are read only if one has been freed since the stack was
+// last seen, and names and lines only for a stack that is new.
 #include "python/stack.h"
-
-#include <bit>
 
 #include "common/file.h"
 #include "python/agent.h"
 #include "python/api.h"
 #include "python/frames.h"
+#include "python/freed_code.h"
 #include "record/interner.h"
 #include "record/process.h"
 
@@ -15,11 +15,6 @@ namespace cuwhy {
 namespace {
 
 using namespace python;
-
-uint64_t mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15;
-  return hash ^ hash >> 29;
-}
 
 // A code object's address is used again once it is freed, as happens with every notebook cell, so
 // this tells it from the others that have had its address.
@@ -32,17 +27,17 @@ uint64_t fingerprintOf(const Layout& layout, Address code) {
   if (firstLine == 1) [[unlikely]] {
     const size_t lineBytes = read(lines, kObjectLength);
     const std::string_view table(reinterpret_cast<const char*>(lines + kBytesData), lineBytes);
-    print = mix(print, format::load<uint64_t>(table) + lineBytes);
+    print = extendHash(print, format::load<uint64_t>(table) + lineBytes);
     // A notebook's cells differ in the last digits of their file's name.
     if (const std::string_view path = asciiOf(layout, file); path.size() >= 11) {
-      print = mix(print, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
+      print = extendHash(print, read(reinterpret_cast<Address>(path.data()), path.size() - 11));
     }
   }
   return print;
 }
 
-// The fingerprints of the two functions through which torch.nn.Module calls forward.
-using ModuleCalls = std::array<uint64_t, 2>;
+// The code of the two functions through which torch.nn.Module calls forward.
+using ModuleCalls = std::array<Address, 2>;
 
 class alignas(64) Interpreter {
  public:
@@ -50,17 +45,10 @@ class alignas(64) Interpreter {
 
   uint32_t record(Log& log) {
     const State state = state_.load(std::memory_order_acquire);
-    if (state != State::On && (state != State::Unchecked || !check(log))) return 0;
-    if (const uint32_t only = onlyThread_.load(std::memory_order_relaxed);
-        only != 0 && only != log.threadId()) {
-      return 0;
+    if (state == State::On) [[likely]] {
+      return record_(*this, log);
     }
-    const bool isKnown = log.threadId() == mainThread_ && isRunning();
-    const Address thread = isKnown ? mainState_ : threadState();
-    const uint64_t hash = thread != 0 ? (this->*hashStack_)(thread) : 0;
-    if (hash == 0) return 0;
-    const uint32_t known = stacks_.findInLoop(hash);
-    return known != 0 ? known : define(log, thread);
+    return state == State::Unchecked ? checkAndRecord(log) : 0;
   }
 
   bool hasArrived() {
@@ -71,22 +59,33 @@ class alignas(64) Interpreter {
 
   void keepToThisThread(const Log& log) { onlyThread_ = log.threadId(); }
 
+  void forget() {
+    state_ = State::Unchecked;
+    onlyThread_ = 0;
+    ++codeFreed_;
+    for (std::atomic<Address>& call : moduleCalls_) call = 0;
+  }
+
  private:
   enum class State : uint8_t { Unchecked, Absent, On, Off };
-  using HashStack = uint64_t (Interpreter::*)(Address) const;
+  using Record = uint32_t (*)(Interpreter&, Log&);
 
-  // 0 on a thread that Python does not know.
+  // For an interpreter that is running. 0 on a thread that Python does not know.
   static Address threadState() {
     const auto get = PYTHON_SYMBOL(PyGILState_GetThisThreadState, Address (*)());
-    return get != nullptr && isRunning() ? get() : 0;
+    return get != nullptr ? get() : 0;
+  }
+
+  [[gnu::cold, gnu::noinline]] uint32_t checkAndRecord(Log& log) {
+    return check(log) ? record_(*this, log) : 0;
   }
 
   // False also if this thread has no frames yet.
-  [[gnu::cold, gnu::noinline]] bool check(const Log& log) {
+  bool check(const Log& log) {
     if (State unchecked = State::Unchecked; !isLoaded()) {
       state_.compare_exchange_strong(unchecked, State::Absent);
     }
-    const Address thread = threadState();
+    const Address thread = isRunning() ? threadState() : 0;
     if (thread == 0) return false;
     // Another thread that comes meanwhile goes without a stack this once.
     const std::unique_lock lock(checking_, std::try_to_lock);
@@ -108,7 +107,7 @@ class alignas(64) Interpreter {
       mainThread_ = log.threadId();
       mainState_ = thread;
     }
-    state_ = frames == Frames::AsExpected ? State::On : State::Off;
+    state_ = frames == Frames::AsExpected && watchFreedCode(onCodeFreed) ? State::On : State::Off;
     if (state_ == State::Off) {
       Process::current().reportLayerOff(
           "Python stacks", "the frames of Python " + version + " are not laid out as expected");
@@ -117,40 +116,70 @@ class alignas(64) Interpreter {
     return state_ == State::On;
   }
 
+  static void onCodeFreed(Address code) {
+    auto* self = Process::current().stateIfMade<Interpreter>();
+    if (self == nullptr) return;
+    ++self->codeFreed_;
+    for (std::atomic<Address>& call : self->moduleCalls_) {
+      if (call == code) call = 0;
+    }
+  }
+
   template <size_t... kIndex>
   void chooseLayout(const std::string& version, std::index_sequence<kIndex...> /*all*/) {
-    constexpr std::array<HashStack, kLayouts.size()> kHashers{&Interpreter::hashStack<kIndex>...};
+    constexpr std::array<Record, kLayouts.size()> kRecorders{&recordAs<kIndex>...};
     for (size_t index = 0; index < kLayouts.size(); ++index) {
       if (!version.starts_with("3." + std::to_string(kLayouts[index].minor) + ".")) continue;
       layout_ = &kLayouts[index];
-      hashStack_ = kHashers[index];
+      record_ = kRecorders[index];
     }
   }
 
   // One for each version, so that its offsets are constants.
   template <size_t kIndex>
-  [[gnu::hot, gnu::flatten]] uint64_t hashStack(Address thread) const {
-    const ModuleCalls calls = moduleCalls();
-    uint64_t hash = 0;
+  [[gnu::hot, gnu::flatten]] static uint32_t recordAs(Interpreter& self, Log& log) {
+    const uint32_t id = log.threadId();
+    const uint32_t only = self.onlyThread_.load(std::memory_order_relaxed);
+    if ((only != 0 && only != id) || !isRunning()) [[unlikely]] {
+      return 0;
+    }
+    const Address thread = id == self.mainThread_ ? self.mainState_ : threadState();
+    if (thread == 0 || innermostFrame(kLayouts[kIndex], thread) == 0) return 0;
+    const ModuleCalls calls = self.moduleCalls();
+    uint64_t hash = self.codeFreed_.load(std::memory_order_relaxed);
     walk(kLayouts[kIndex], thread, [&](const Frame& frame) { hash = extend(hash, frame, calls); });
+    return self.stacksInOrder_.find(hash, [&] { return self.findStack(log, thread); });
+  }
+
+  // Tells frames apart for as long as no code is freed.
+  static uint64_t extend(uint64_t hash, const Frame& frame, const ModuleCalls& calls) {
+    if (const Address module = moduleOf(frame, calls)) {
+      hash = extendHash(hash, module ^ read(module, kObjectType) << 16);
+    }
+    return extendHash(hash, frame.position());
+  }
+
+  // And for good.
+  uint64_t extendForGood(uint64_t hash, const Frame& frame) const {
+    return extendHash(extend(hash, frame, moduleCalls()), fingerprintOf(*layout_, frame.code()));
+  }
+
+  uint64_t hashForGood(Address thread) const {
+    uint64_t hash = 0;
+    walk(*layout_, thread, [&](const Frame& frame) { hash = extendForGood(hash, frame); });
     return hash;
   }
 
-  uint64_t extend(uint64_t hash, const Frame& frame, const ModuleCalls& calls) const {
-    const uint64_t print = fingerprintOf(frame.layout, frame.code());
-    hash = std::rotl((hash + frame.position()) * 0x9e3779b97f4a7c15, 32) + print;
-    if (const Address module = moduleOf(frame, print, calls)) {
-      hash = hash * 0xc2b2ae3d27d4eb4f + (module ^ read(module, kObjectType) << 16);
-    }
-    return std::rotl(hash * 0x165667b19e3779f9, 32);
+  [[gnu::noinline]] uint32_t findStack(Log& log, Address thread) {
+    const uint64_t hash = hashForGood(thread);
+    if (hash == 0) return 0;
+    const uint32_t known = stacks_.find(hash);
+    return known != 0 ? known : define(log, thread);
   }
 
-  // The torch.nn.Module that the frame calls, or 0. Where `self` has moved into a cell, the other
-  // of the two functions has it.
-  Address moduleOf(const Frame& frame, uint64_t print, const ModuleCalls& calls) const {
-    if (print != calls[0] && print != calls[1]) return 0;
-    const Address self = frame.firstLocal();
-    return self != 0 && read(self, kObjectType) != cellType_ ? self : 0;
+  // The torch.nn.Module that the frame calls, or 0.
+  static Address moduleOf(const Frame& frame, const ModuleCalls& calls) {
+    return frame.code() == calls[0] || frame.code() == calls[1] ? frame.firstLocal() : 0;
   }
 
   ModuleCalls moduleCalls() const {
@@ -158,12 +187,14 @@ class alignas(64) Interpreter {
             moduleCalls_[1].load(std::memory_order_relaxed)};
   }
 
-  // torch.nn.Module's own way into forward.
+  // torch.nn.Module's own way into forward. Where `self` has moved into a cell, the other of the
+  // two functions has it.
   void noteModuleCall(const Frame& frame) {
     const std::string_view name = asciiOf(*layout_, read(frame.code(), layout_->name));
     if ((name == "_wrapped_call_impl" || name == "_call_impl") &&
-        asciiOf(*layout_, read(frame.code(), layout_->file)).ends_with("module.py")) {
-      moduleCalls_[name == "_call_impl" ? 0 : 1] = fingerprintOf(*layout_, frame.code());
+        asciiOf(*layout_, read(frame.code(), layout_->file)).ends_with("module.py") &&
+        frame.firstLocal() != 0 && read(frame.firstLocal(), kObjectType) != cellType_) {
+      moduleCalls_[name == "_call_impl" ? 0 : 1] = frame.code();
     }
   }
 
@@ -176,7 +207,7 @@ class alignas(64) Interpreter {
       id = internFrame(log, frames.back(), id);
       if (id == 0) return 0;
     }
-    stacks_.alias((this->*hashStack_)(thread), id);
+    stacks_.alias(hashForGood(thread), id);
     return id;
   }
 
@@ -186,11 +217,11 @@ class alignas(64) Interpreter {
   }
 
   uint32_t internFrame(Log& log, const Frame& frame, uint32_t caller) {
-    const uint64_t hash = extend(mix(caller, 0), frame, moduleCalls());
+    const uint64_t hash = extendForGood(caller, frame);
     if (const uint32_t known = frames_.find(hash)) return known;
     if (!log.hasRoomForDefinitions()) return 0;
     const Address code = frame.code();
-    const Address module = moduleOf(frame, fingerprintOf(*layout_, code), moduleCalls());
+    const Address module = moduleOf(frame, moduleCalls());
     const char* moduleClass =
         module != 0 ? read<const char*>(read(module, kObjectType), kTypeName) : nullptr;
     std::string file = textOf(*layout_, read(code, layout_->file));
@@ -213,12 +244,14 @@ class alignas(64) Interpreter {
   // That thread keeps one state for as long as the interpreter runs.
   uint32_t mainThread_ = 0;
   Address mainState_ = 0;
-  HashStack hashStack_ = nullptr;
-  std::array<std::atomic<uint64_t>, 2> moduleCalls_{};
-  Address cellType_ = 0;
-  Interner stacks_;
+  Record record_ = nullptr;
+  std::array<std::atomic<Address>, 2> moduleCalls_{};
+  std::atomic<uint64_t> codeFreed_ = 0;
+  IdsInOrder stacksInOrder_;
 
+  Interner stacks_;
   std::mutex checking_;
+  Address cellType_ = 0;
   const Layout* layout_ = nullptr;
   int (*lineAt_)(Address, int) = nullptr;  // only reads the code object's table
   Interner texts_;
@@ -227,12 +260,14 @@ class alignas(64) Interpreter {
 
 }  // namespace
 
-[[gnu::hot, gnu::flatten, gnu::noinline]] uint32_t recordPythonStack(Log& log) {
-  return processState<Interpreter>().record(log);
-}
+uint32_t recordPythonStack(Log& log) { return processState<Interpreter>().record(log); }
 
 bool hasPythonArrived() { return processState<Interpreter>().hasArrived(); }
 
 void stopWalkingOtherThreads(const Log& log) { processState<Interpreter>().keepToThisThread(log); }
+
+void forgetInterpreter() {
+  if (auto* interpreter = Process::current().stateIfMade<Interpreter>()) interpreter->forget();
+}
 
 }  // namespace cuwhy

@@ -18,4 +18,7 @@ bool hasPythonArrived();
 // The interpreter is about to free the frames of every thread but the calling one.
 void stopWalkingOtherThreads(const Log& log);
 
+// It has ended. If another begins, that is checked anew.
+void forgetInterpreter();
+
 }  // namespace cuwhy

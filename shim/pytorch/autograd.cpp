@@ -20,7 +20,8 @@ struct RunningNode {
   const void* node;
   const RunningNode* outer;
   // Filled in on first use: many nodes allocate nothing.
-  mutable std::optional<std::pair<uint16_t, uint32_t>> nodeAndForwardStack;
+  mutable uint32_t forwardStack = 0;
+  mutable uint16_t id = 0;
 };
 
 // The Python stacks of one thread's latest nodes. Each thread numbers its own from zero.
@@ -34,7 +35,10 @@ struct ForwardLines {
   std::array<std::atomic<uint32_t>, kWindow> stacks;
 
   std::optional<uint32_t> stackOf(uint64_t number) const {
-    if (number < first || number >= end || end - number > kWindow) return std::nullopt;
+    const uint64_t after = end;
+    if (number < first || after - number - 1 >= kWindow) [[unlikely]] {
+      return std::nullopt;
+    }
     return stacks[number % kWindow].load(std::memory_order_relaxed);
   }
 };
@@ -53,6 +57,7 @@ struct Autograd {
   // Most jobs make all their nodes on the main thread, whose lines are then read without the lock.
   std::atomic<const ForwardLines*> soleLines = nullptr;
   std::atomic<uint64_t> threadsEnded = 0;
+  FrequentIds frequentNodes;
   SpinLock lock;
   std::list<ForwardLines> threads;
   std::optional<pthread_key_t> endOfThread;
@@ -91,21 +96,23 @@ void noteEndOfThread(void* lines) {
 }
 
 // Null if it has made no node in this process.
-ForwardLines* linesOfThisThread() {
-  ForwardLines* own = cuwhyThread.forwardLines;
-  return own != nullptr && Process::current().owns(own->log) ? own : nullptr;
+ForwardLines* linesOfThisThread(const Log& log) {
+  log.meetThread();
+  return cuwhyThread.forwardLines;
 }
 
 // Node's first field, after what it inherits: a weak pointer to itself, or later a word of counts.
 uint64_t sequenceNumberOf(const void* node) {
-  std::array<uint64_t, 4> words{};
-  std::memcpy(words.data(), node, sizeof words);
-  return words[1] == reinterpret_cast<uintptr_t>(node) ? words[3] : words[2];
+  const auto word = [&](size_t index) {
+    return format::load<uint64_t>({static_cast<const char*>(node) + 8 * index, 8});
+  };
+  return word(word(1) == reinterpret_cast<uintptr_t>(node) ? 3 : 2);
 }
 
 // Where two threads could have made the node at different lines, neither is given.
-[[gnu::noinline]] uint32_t findAmongThreads(Autograd& autograd, uint64_t number, bool isNested) {
-  const ForwardLines* own = linesOfThisThread();
+[[gnu::noinline]] uint32_t findAmongThreads(const Log& log, uint64_t number, bool isNested) {
+  auto& autograd = processState<Autograd>();
+  const ForwardLines* own = linesOfThisThread(log);
   const std::scoped_lock lock(autograd.lock);
   // A nested pass belongs to a checkpoint, whose forward part this thread has just run again.
   const auto ownStack = own != nullptr ? own->stackOf(number) : std::nullopt;
@@ -143,11 +150,14 @@ void checkLayout(const void* node) {
                                     "this PyTorch's autograd nodes are not laid out as expected");
 }
 
-[[gnu::cold, gnu::noinline]] void prepareNode(const void* node) {
+[[gnu::cold, gnu::noinline]] void prepareNode(const Log& log, const void* node) {
   ownWork([&] {
+    log.meetThread();
     checkLayout(node);
+    const auto& autograd = processState<Autograd>();
     // The interpreter answers when the pass is over, with the gradients in place.
-    if (processState<Autograd>().isAlwaysNaming) askForNames();
+    if (autograd.isAlwaysNaming) askForNames();
+    cuwhyThread.areNodesRoutine = autograd.isChecked && !autograd.isAlwaysNaming;
   });
 }
 
@@ -158,42 +168,48 @@ void checkLayout(const void* node) {
   });
 }
 
-std::pair<uint16_t, uint32_t> describe(Log& log, const RunningNode& running) {
+[[gnu::cold, gnu::noinline]] uint32_t internClass(Log& log, const void* node) {
+  return processState<Autograd>().nodes.intern(
+      log, reinterpret_cast<uintptr_t>(tableOf(node)),
+      [&](uint32_t id) { log.append(format::AutogradNode{.id = id}, classOf(node)); });
+}
+
+[[gnu::hot, gnu::flatten, gnu::noinline]] void describe(Log& log, const RunningNode& running) {
   auto& autograd = processState<Autograd>();
-  const uint32_t id = autograd.nodes.intern(
-      log, reinterpret_cast<uintptr_t>(tableOf(running.node)), [&](uint32_t fresh) {
-        log.append(format::AutogradNode{.id = fresh}, classOf(running.node));
-      });
-  if (autograd.areNumbersWrong) return {id, 0};
+  running.id = static_cast<uint16_t>(
+      autograd.frequentNodes.find(reinterpret_cast<uintptr_t>(tableOf(running.node)),
+                                  [&] { return internClass(log, running.node); }));
+  if (autograd.areNumbersWrong) [[unlikely]] {
+    return;
+  }
   const uint64_t number = sequenceNumberOf(running.node);
-  const ForwardLines* sole = autograd.soleLines.load(std::memory_order_acquire);
-  return {id, sole != nullptr ? sole->stackOf(number).value_or(0)
-                              : findAmongThreads(autograd, number, running.outer != nullptr)};
+  if (const ForwardLines* sole = autograd.soleLines.load(std::memory_order_acquire)) [[likely]] {
+    running.forwardStack = sole->stackOf(number).value_or(0);
+  } else {
+    running.forwardStack = findAmongThreads(log, number, running.outer != nullptr);
+  }
 }
 
 }  // namespace
 
-void addAutogradState(Log& log, format::Origin& origin) {
+format::Origin withAutogradState(Log& log, uint32_t pythonStack) {
   if (const RunningNode* running = cuwhyThread.runningNode) {
-    if (!running->nodeAndForwardStack) running->nodeAndForwardStack = describe(log, *running);
-    std::tie(origin.node, origin.forwardStack) = *running->nodeAndForwardStack;
-  } else if (origin.pythonStack != 0) {
-    static constinit SoleFunction<bool (*)()> isGradEnabled("_ZN3c108GradMode10is_enabledEv");
-    const auto ask = isGradEnabled.get();
-    if (ask != nullptr && !ask()) {
-      origin.flags = format::Origin::kWithoutGrad;
-    } else if (cuwhyThread.hasMadeNode) {
-      origin.flags = format::Origin::kBuildsGraph;
-    }
+    if (running->id == 0) describe(log, *running);
+    return {.pythonStack = pythonStack, .forwardStack = running->forwardStack, .node = running->id};
   }
+  if (pythonStack == 0) return {};
+  const auto isGradEnabled = SOLE_FUNCTION(bool (*)(), "_ZN3c108GradMode10is_enabledEv");
+  const bool hasGrad = isGradEnabled == nullptr || isGradEnabled();
+  const uint16_t ifGrad = cuwhyThread.hasMadeNode ? format::Origin::kBuildsGraph : 0;
+  return {.pythonStack = pythonStack, .flags = hasGrad ? ifGrad : format::Origin::kWithoutGrad};
 }
 
 TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incrementEv") {
   const uint64_t number = real_takeSequenceNumber()();
   cuwhyThread.hasMadeNode = true;
-  if (Log* log = Process::current().logIfOpen()) {
+  if (Log* log = Process::current().logIfOpen()) [[likely]] {
     ownWork([&] {
-      ForwardLines* known = linesOfThisThread();
+      ForwardLines* known = linesOfThisThread(*log);
       ForwardLines& lines = known != nullptr ? *known : startLines(*log, number);
       lines.stacks[number % ForwardLines::kWindow].store(recordPythonStack(*log),
                                                          std::memory_order_relaxed);
@@ -211,9 +227,8 @@ TORCH_HOOK(
   const RunningNode running{node, cuwhyThread.runningNode};
   const Scoped<const RunningNode> scoped(cuwhyThread.runningNode, &running);
   Log* log = Process::current().logIfOpen();
-  const auto* autograd = Process::current().stateIfMade<Autograd>();
-  if (log != nullptr && (autograd == nullptr || !autograd->isChecked || autograd->isAlwaysNaming)) {
-    prepareNode(node);
+  if (log != nullptr && (log != cuwhyThread.log || !cuwhyThread.areNodesRoutine)) {
+    prepareNode(*log, node);
   }
   OnUnwind guard{[&] {
     if (log != nullptr) recordBackwardError(*log);

@@ -6,7 +6,7 @@
 
 namespace cuwhy {
 
-// Fills in the running node, its forward stack, and whether gradients are off.
-void addAutogradState(Log& log, format::Origin& origin);
+// That stack, the running node, its forward stack, and whether gradients are off.
+format::Origin withAutogradState(Log& log, uint32_t pythonStack);
 
 }  // namespace cuwhy

@@ -7,12 +7,9 @@
 #include "intercept/function_cache.h"
 
 // Declares `name` as the shim's definition of `mangled`, and real_`name`() as PyTorch's own.
-#define TORCH_HOOK(Result, name, mangled, ...)                                       \
-  __attribute__((visibility("default"), hot)) Result name(__VA_ARGS__) asm(mangled); \
-  static auto real_##name() {                                                        \
-    static constinit ::cuwhy::SoleFunction<decltype(&name)> real(mangled);           \
-    return real.get();                                                               \
-  }                                                                                  \
+#define TORCH_HOOK(Result, name, mangled, ...)                                                \
+  __attribute__((visibility("default"), hot, flatten)) Result name(__VA_ARGS__) asm(mangled); \
+  static auto real_##name() { return SOLE_FUNCTION(decltype(&name), mangled); }               \
   Result name(__VA_ARGS__)
 
 namespace cuwhy {

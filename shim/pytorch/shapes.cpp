@@ -2,6 +2,7 @@
 // allocation, so it is known also for a tensor that never comes to exist.
 //
 // None of them takes a floating-point argument, so each is passed on as ten words, whatever it has.
+#include <algorithm>
 #include <array>
 #include <tuple>
 
@@ -15,7 +16,6 @@ using Words = std::array<Word, 10>;
 using Function = Word (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
 
 constexpr size_t kHighestRank = 64;
-constexpr int kDtypeShift = 56;
 
 // Word 0 is where the result goes, or the tensor to resize; words 1 and 2 are the sizes.
 [[gnu::always_inline]] inline Word request(Function real, const Words& words, int32_t dtype,
@@ -39,30 +39,33 @@ constexpr int kDtypeShift = 56;
 Word implementationOf(Word tensor) { return *reinterpret_cast<const Word*>(tensor); }
 
 // Operators often make an empty tensor and then resize it, and a resize does not say the dtype.
+[[gnu::noinline]] void rememberEmpty(Word implementation, int32_t dtype) {
+  const auto putFirst = [](auto& row, auto value) { row = {value, row[0], row[1], row[2]}; };
+  putFirst(cuwhyThread.lastEmptyTensors, implementation);
+  putFirst(cuwhyThread.lastEmptyDtypes, static_cast<int8_t>(dtype));
+}
+
 [[gnu::always_inline]] inline Word create(Function real, const Words& words, int32_t dtype,
                                           bool hasStrides) {
   const Word result = request(real, words, dtype, hasStrides);
-  auto& recent = cuwhyThread.lastEmptyTensors;
   const Word made = implementationOf(words[0]);
 #pragma GCC unroll 4
-  for (uint64_t& entry : recent) {
-    if (entry << 8 == made << 8) [[unlikely]] {
-      entry = 0;
+  for (Word& earlier : cuwhyThread.lastEmptyTensors) {
+    if (earlier == made) [[unlikely]] {
+      earlier = 0;
     }
   }
   if (words[2] == 1 && *reinterpret_cast<const int64_t*>(words[1]) == 0) [[unlikely]] {
-    recent = {static_cast<uint64_t>(dtype) << kDtypeShift | made, recent[0], recent[1], recent[2]};
+    rememberEmpty(made, dtype);
   }
   return result;
 }
 
 [[gnu::always_inline]] inline Word resize(Function real, const Words& words) {
-  int32_t dtype = format::kUnknownDtype;
-  for (const uint64_t entry : cuwhyThread.lastEmptyTensors) {
-    if (entry << 8 == implementationOf(words[0]) << 8) {
-      dtype = static_cast<int32_t>(static_cast<int64_t>(entry) >> kDtypeShift);
-    }
-  }
+  const auto& recent = cuwhyThread.lastEmptyTensors;
+  const auto* found = std::ranges::find(recent, implementationOf(words[0]));
+  const int32_t dtype = found != recent.end() ? cuwhyThread.lastEmptyDtypes[found - recent.begin()]
+                                              : format::kUnknownDtype;
   return request(real, words, dtype, false);
 }
 

@@ -35,6 +35,7 @@ struct Tensors {
   std::atomic<bool> isRefusalDefined = false;
   std::atomic<bool> areRuntimeCalls = false;
   KnownFunction allocator;  // only its object matters
+  FrequentIds frequentShapes;
   Interner shapes;
 };
 
@@ -55,7 +56,7 @@ uint64_t denseBytes(const TensorRequest& request) {
 }
 
 // A shape that could not fit in the block is not that block's.
-uint32_t recordShape(Log& log, uint64_t blockBytes) {
+[[gnu::noinline]] uint32_t recordShape(Log& log, uint64_t blockBytes) {
   const TensorRequest* request = cuwhyThread.tensorRequest;
   if (request == nullptr || (!request->hasStrides && denseBytes(*request) > blockBytes)) return 0;
   const std::string_view sizes(reinterpret_cast<const char*>(request->sizes.data()),
@@ -69,8 +70,22 @@ uint32_t recordShape(Log& log, uint64_t blockBytes) {
   });
 }
 
-void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
-  const uint32_t shape = recordShape(log, bytes);
+// As recordShape. A step asks the same few questions over and over.
+uint32_t recallShape(Log& log, uint64_t blockBytes) {
+  const TensorRequest* request = cuwhyThread.tensorRequest;
+  if (request == nullptr) [[unlikely]] {
+    return 0;
+  }
+  uint64_t hash = blockBytes << 16 | static_cast<uint8_t>(request->dtype) << 8 |
+                  request->sizes.size() << 1 | (request->hasStrides ? 1 : 0);
+  for (const int64_t size : request->sizes) hash = extendHash(hash, static_cast<uint64_t>(size));
+  return processState<Tensors>().frequentShapes.find(hash,
+                                                     [&] { return recordShape(log, blockBytes); });
+}
+
+[[gnu::hot, gnu::flatten, gnu::noinline]] void beginTensor(Log& log, const void* pointer,
+                                                           uint64_t bytes, int device) {
+  const uint32_t shape = recallShape(log, bytes);
   // Without a shape, only the native frames can tell a workspace from a storage. A small one
   // is not worth them.
   const format::Origin origin = recordOrigin(log, shape == 0 && bytes >= kMiB);
@@ -84,6 +99,14 @@ void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
                               .shape = shape};
   });
   cuwhyThread.hasMadeNode = false;
+}
+
+[[gnu::hot, gnu::flatten, gnu::noinline]] void endTensor(Log& log, const void* pointer) {
+  Log::Writer(log).append([&] {
+    return format::BlockEnd{.name = reinterpret_cast<uintptr_t>(pointer),
+                            .notAfter = log.lastTime(),
+                            .space = format::Space::Tensor};
+  });
 }
 
 [[gnu::cold, gnu::noinline]] void recordRefusal(Log& log, uint64_t bytes, int device) {
@@ -105,20 +128,17 @@ void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device) {
 }
 
 // Called under the allocator's lock, so a free is recorded before its address can be used again.
-[[gnu::hot, gnu::flatten, gnu::noinline]] void onUsage(const void* pointer, int64_t bytes,
-                                                       Device device) {
+[[gnu::always_inline]] inline void onUsage(const void* pointer, int64_t bytes, Device device) {
   // A forked worker frees the tensors that it inherited, without ever using CUDA.
-  Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr;
-  if (log == nullptr) return;
+  Log* log = Process::current().logIfOpen();
+  if (log == nullptr || device.type != kCudaDeviceType) [[unlikely]] {
+    return;
+  }
   ownWork([&] {
     if (bytes > 0) {
       beginTensor(*log, pointer, static_cast<uint64_t>(bytes), device.index);
     } else {
-      Log::Writer(*log).append([&] {
-        return format::BlockEnd{.name = reinterpret_cast<uintptr_t>(pointer),
-                                .notAfter = log->lastTime(),
-                                .space = format::Space::Tensor};
-      });
+      endTensor(*log, pointer);
     }
   });
 }

@@ -8,7 +8,7 @@
 namespace cuwhy {
 namespace {
 
-constexpr uint64_t kTrustedTicks = 1 << 25;
+constexpr uint32_t kTrustedTicks = 1 << 25;
 // A reading that took longer was interrupted, and does not pair the two clocks.
 constexpr uint64_t kLongestReadingTicks = 2000;
 constexpr uint64_t kRateNanoseconds = 5'000'000;
@@ -33,7 +33,7 @@ uint64_t Clock::ask() const { return steadyClock() + offset_; }
   if (isPaired && last_.time - rateStart_.time >= kRateNanoseconds) {
     const double rate = static_cast<double>(last_.time - rateStart_.time) /
                         static_cast<double>((last_.ticks - rateStart_.ticks) | 1);
-    const auto measured = static_cast<uint64_t>(std::min(rate, 100.0) * (1 << kRateBits));
+    const auto measured = static_cast<uint32_t>(std::min(rate, 100.0) * (1 << kRateBits));
     isRateSteady_ = std::max(measured, rate_) - std::min(measured, rate_) < measured / 1000;
     rate_ = measured;
     rateStart_ = last_;

@@ -37,8 +37,8 @@ class Clock {
   uint64_t askAndAdjust();
 
   Reading last_;
-  uint64_t trustedTicks_ = 0;
-  uint64_t rate_ = 0;  // nanoseconds a tick, with kRateBits after the point
+  uint32_t trustedTicks_ = 0;
+  uint32_t rate_ = 0;  // nanoseconds a tick, with kRateBits after the point
   bool isRateSteady_ = false;
   Reading rateStart_;
   const uint64_t offset_;

@@ -33,14 +33,13 @@ size_t ringLimitFor(uint64_t maxBytes) {
 Log::Log(const std::string& folder, uint64_t maxBytes, uint32_t launcherPid)
     : stem_(folder + "/" + claimName(folder, "", format::kHistorySuffix)),
       ring_(stem_, ringBytesFor(maxBytes), ringLimitFor(maxBytes)),
-      header_(startHeader(maxBytes, launcherPid)),
-      history_(stem_ + std::string(format::kHistorySuffix), *header_),
+      history_(stem_ + std::string(format::kHistorySuffix), startHeader(maxBytes, launcherPid)),
       summary_(ring_) {
   roomBytes_ = header_->chunkBytes - sizeof(ChunkHeader);
   startNextChunk();
 }
 
-format::RingHeader* Log::startHeader(uint64_t maxBytes, uint32_t launcherPid) {
+format::RingHeader& Log::startHeader(uint64_t maxBytes, uint32_t launcherPid) {
   format::FileHeader file{};
   format::kMagic.copy(file.magic, sizeof file.magic);
   file.version = format::kVersion;
@@ -50,18 +49,21 @@ format::RingHeader* Log::startHeader(uint64_t maxBytes, uint32_t launcherPid) {
   file.startTime = clock_.ask();
   hostName().copy(file.host, sizeof file.host - 1);
 
-  auto* header = reinterpret_cast<format::RingHeader*>(ring_.data());
-  header->chunkBytes = static_cast<uint32_t>(chunkBytesFor(maxBytes));
-  header->maxBytes = maxBytes;
-  header->file = file;
-  return header;
+  header_ = reinterpret_cast<format::RingHeader*>(ring_.data());
+  header_->chunkBytes = static_cast<uint32_t>(chunkBytesFor(maxBytes));
+  header_->maxBytes = maxBytes;
+  header_->file = file;
+  return *header_;
 }
 
-[[gnu::cold, gnu::noinline]] void Log::identifyThread() const {
+[[gnu::cold, gnu::noinline]] void Log::identifyThread() const noexcept {
   static std::atomic<uint16_t> threadsSeen = 0;
   cuwhyThread.log = this;
   cuwhyThread.id = static_cast<uint32_t>(syscall(SYS_gettid));
   cuwhyThread.inFlightSlot = threadsSeen++ % format::kInFlightSlots;
+  // These may be the parent's.
+  cuwhyThread.forwardLines = nullptr;
+  cuwhyThread.areNodesRoutine = false;
 }
 
 bool Log::hasRoomForDefinitions() const {

@@ -78,8 +78,13 @@ class alignas(64) Log {
 
   // The kernel's id of the calling thread.
   uint32_t threadId() const {
-    if (cuwhyThread.log != this) identifyThread();
+    meetThread();
     return cuwhyThread.id;
+  }
+
+  // Makes what the calling thread remembers true of this process.
+  void meetThread() const {
+    if (cuwhyThread.log != this) identifyThread();
   }
 
   // No record written so far is later, and every record to come is.
@@ -99,8 +104,8 @@ class alignas(64) Log {
   void copyHomeSoon();
 
  private:
-  format::RingHeader* startHeader(uint64_t maxBytes, uint32_t launcherPid);
-  [[gnu::cold]] void identifyThread() const;
+  format::RingHeader& startHeader(uint64_t maxBytes, uint32_t launcherPid);
+  [[gnu::cold]] void identifyThread() const noexcept;
   void startNextChunk();
 
   // What every record needs comes first.
@@ -108,12 +113,12 @@ class alignas(64) Log {
   uint32_t usedBytes_ = 0;
   uint32_t roomBytes_ = 0;
   format::ChunkHeader* chunk_ = nullptr;
+  format::RingHeader* header_ = nullptr;
   std::atomic<uint64_t> lastTime_ = 0;
   Clock clock_;
 
   const std::string stem_;
   RingFile ring_;
-  format::RingHeader* const header_;
   History history_;
   Summary summary_;
   TimeShare copying_{std::chrono::milliseconds(100), 100};

@@ -14,7 +14,7 @@
 
 namespace cuwhy {
 
-__thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec")));
+__thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec"), aligned(64)));
 
 namespace {
 

@@ -16,13 +16,16 @@ struct ThreadState {
   uint8_t inFlightSlot;
   bool inOwnWork;        // hooks pass straight through while cuwhy itself is calling
   bool hasMadeNode;      // since its last tensor
-  const class Log* log;  // in whose process `id` was read; another after a fork
+  const class Log* log;  // in whose process Log::identifyThread has run; another after a fork
   int* errnoPlace;
   struct TensorRequest* tensorRequest;  // the tensor that PyTorch is making
   const struct RunningNode* runningNode;
   struct ForwardLines* forwardLines;
   const char* innermostCall;
-  std::array<uint64_t, 4> lastEmptyTensors;
+  std::array<uint64_t, 4> lastEmptyTensors;  // their implementations, the newest first
+  std::array<int8_t, 4> lastEmptyDtypes;
+  bool areNodesRoutine;  // the backward pass has nothing more to check
+  bool wasOutOfMemory;   // the last failure
   struct {
     const void* handle;
     uint32_t changes;
@@ -30,12 +33,11 @@ struct ThreadState {
     bool isCreated;
   } lastContext;
   struct RecentStacks* recentStacks;
-  bool wasOutOfMemory;  // the last failure
   bool askedForPrivateTables;
   uint16_t newestAskedFor;
   const void* asker;  // the object whose driver lookups those two are about
 };
 
-extern "C" __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec")));
+extern "C" __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec"), aligned(64)));
 
 }  // namespace cuwhy

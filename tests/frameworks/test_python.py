@@ -48,6 +48,24 @@ def test_code_that_is_freed_and_made_again_keeps_its_own_lines(cuwhy, version):
     assert [lines_in(call["stack"], "<cell>")[0][1] for call in calls] == list(range(1, 40))
 
 
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_function_at_the_address_of_a_freed_one_keeps_its_own_lines(cuwhy, version):
+    code = r"""
+        cuda, addresses = start(), []
+        module = compile("def make(): cuda.get('cuMemAlloc_v2', 8)", '<made>', 'exec')
+        model = next(each for each in module.co_consts if isinstance(each, type(module)))
+        for line in range(2, 40):
+            made = model.replace(co_firstlineno=line)
+            addresses.append(id(made))
+            type(start)(made, globals())()
+            del made
+        print(len(set(addresses)))
+    """
+    assert int(run(cuwhy, version, code).stdout) < 10
+    calls = cuwhy.log("--call", "cuMemAlloc")
+    assert [lines_in(call["stack"], "<made>")[0][1] for call in calls] == list(range(2, 40))
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 @pytest.mark.parametrize("version", ["3.8", "3.11", "3.12", "3.14"])
 def test_a_workers_exception_is_recorded(cuwhy, version, method):
@@ -103,3 +121,21 @@ def test_a_python_that_is_loaded_after_the_first_cuda_call_has_stacks(cuwhy):
     before, after = cuwhy.log("--call", "cuMemAlloc")
     assert lines_in(before["stack"], "<string>") == []
     assert lines_in(after["stack"], "<string>") == [("<module>", 2)]
+
+
+@pytest.mark.parametrize("between", ["keep", "unload"])
+@pytest.mark.parametrize("version", ["3.8", "3.11", "3.14"])
+def test_a_python_that_is_ended_and_started_again_has_stacks(cuwhy, version, between):
+    home = CACHE / f"python-{version}"
+    code = """if True:
+        for line in range(1, 4):
+            exec(compile('\\n' * (line - 1) + 'allocate(8)', '<cell>', 'exec'))
+        allocate(1 << 40)
+        for _ in range(100): pass
+    """
+    job = BUILT_JOBS / "restarted_python", home / f"lib/libpython{version}.so", between, code
+    result = cuwhy.simulate("1G", *job, env={"PYTHONHOME": str(home)})
+    assert (result.returncode, "not recording" in result.stderr) == (0, False), result.stderr
+    calls = cuwhy.log("--call", "cuMemAlloc")
+    lines = [[line for _, line in lines_in(call["stack"], "<cell>")] for call in calls]
+    assert lines == [[1], [2], [3], []] * 3

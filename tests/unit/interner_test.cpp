@@ -13,23 +13,39 @@ namespace {
 uint64_t hashFor(uint32_t id) { return Interner::hashOf(format::bytesOf(id)); }
 
 // More ids than the buckets hold, and some that are too large for them.
-TEST(Interner, ThreadsFindEachIdWhileTheTableGrowsAndOverflows) {
+TEST(Interner, ThreadsFindEachIdWhileTheTablesOverflow) {
   const auto interner = std::make_unique<Interner>();
+  const auto inOrder = std::make_unique<IdsInOrder>();
+  const auto frequent = std::make_unique<FrequentIds>();
+  const auto expect = [&](uint64_t hash, uint32_t id) {
+    const auto findAnew = [&] { return interner->find(hash); };
+    ASSERT_EQ(inOrder->find(hash, findAnew), id);
+    ASSERT_EQ(frequent->find(hash, findAnew), id);
+    ASSERT_EQ(findAnew(), id);
+  };
   const auto work = [&](uint32_t firstId) {
     std::mt19937 random(firstId);
     for (uint32_t count = 1; count <= 3000; ++count) {
       const uint32_t fresh = firstId + count - 1;
-      ASSERT_EQ(interner->findInLoop(hashFor(fresh)), 0U);
+      expect(hashFor(fresh), 0);
       interner->alias(hashFor(fresh), fresh);
       const auto earlier = static_cast<uint32_t>(firstId + random() % count);
-      for (const uint32_t id : {fresh, earlier, earlier, firstId, fresh}) {
-        ASSERT_EQ(interner->findInLoop(hashFor(id)), id);
-        ASSERT_EQ(interner->find(hashFor(id)), id);
-      }
+      for (const uint32_t id : {fresh, earlier, earlier, firstId, fresh}) expect(hashFor(id), id);
     }
   };
   std::vector<std::jthread> threads;
   for (const uint32_t firstId : {1, 10'000, (1 << 20) - 1500}) threads.emplace_back(work, firstId);
+}
+
+TEST(IdsInOrder, ALoopIsLearnedInOneRound) {
+  const auto inOrder = std::make_unique<IdsInOrder>();
+  int searches = 0;
+  for (uint32_t event = 0; event < 5000; ++event) {
+    const uint32_t id = event / 2 % 500 + 1;
+    ASSERT_EQ(inOrder->find(hashFor(id), [&] { return ++searches, id; }), id);
+  }
+  // The first id is sought once more, when it follows the last.
+  EXPECT_EQ(searches, 501);
 }
 
 }  // namespace

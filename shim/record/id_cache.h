@@ -1,0 +1,84 @@
+// Ways from a definition's hash to its id that take no lock, and touch as few cache lines as they
+// can. Each may forget an id at any time.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace cuwhy {
+
+// One step of a hash, in which each bit so far may change each bit of the result.
+inline uint64_t extendHash(uint64_t hash, uint64_t word) {
+  const auto product = static_cast<__uint128_t>(hash) * 0x9e3779b97f4a7c15;
+  return (static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64)) + word;
+}
+
+// Part of a hash and its id, in one word.
+class IdPlace {
+ public:
+  static constexpr unsigned kIdBits = 20;
+
+  // Its high bits choose a place.
+  static uint64_t mix(uint64_t hash) { return hash * 0x9e3779b97f4a7c15; }
+  static bool isId(uint64_t word) { return word - 1 < (1U << kIdBits) - 1; }
+
+  // No id if the place is empty, or another hash's.
+  uint64_t idFor(uint64_t hash) const { return word() ^ tagOf(hash); }
+  uint64_t word() const { return word_.load(std::memory_order_acquire); }
+
+  void keep(uint64_t hash, uint64_t id) {
+    if (isId(id)) word_.store(tagOf(hash) | id, std::memory_order_release);
+  }
+
+ private:
+  static uint64_t tagOf(uint64_t hash) { return (mix(hash) ^ mix(hash) >> 52) << kIdBits; }
+
+  std::atomic<uint64_t> word_ = 0;
+};
+
+// For ids of which a step uses few, and each many times.
+class FrequentIds {
+ public:
+  // `findAnew()` gives the id, or 0.
+  template <class Find>
+  uint32_t find(uint64_t hash, const Find& findAnew) {
+    IdPlace& place = places_[IdPlace::mix(hash) >> (64 - kPlaceBits)];
+    uint64_t id = place.idFor(hash);
+    if (!IdPlace::isId(id)) [[unlikely]] {
+      place.keep(hash, id = findAnew());
+    }
+    return static_cast<uint32_t>(id);
+  }
+
+ private:
+  static constexpr unsigned kPlaceBits = 9;
+
+  std::array<IdPlace, 1 << kPlaceBits> places_{};
+};
+
+// For many ids that come in the same order in every step. By then a place that the hash chose has
+// left the cache, but what followed the last id lies next to what has just been read.
+class IdsInOrder {
+ public:
+  // `findAnew()` gives the id, or 0.
+  template <class Find>
+  uint32_t find(uint64_t hash, const Find& findAnew) {
+    uint64_t id = last_.idFor(hash);
+    if (IdPlace::isId(id)) return static_cast<uint32_t>(id);
+    IdPlace& next = followers_[last_.word() % followers_.size()];
+    id = next.idFor(hash);
+    if (!IdPlace::isId(id)) [[unlikely]] {
+      next.keep(hash, id = findAnew());
+    }
+    last_.keep(hash, id);
+    __builtin_prefetch(&followers_[(id + 8) % followers_.size()]);
+    return static_cast<uint32_t>(id);
+  }
+
+ private:
+  IdPlace last_;
+  std::array<IdPlace, 2048> followers_{};  // by id
+};
+
+}  // namespace cuwhy
