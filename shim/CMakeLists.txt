@@ -14,9 +14,10 @@ compile_by_folder(cuwhy_shim)
 set_target_properties(cuwhy_shim PROPERTIES OUTPUT_NAME cuwhy
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/intercept/exports.map")
 target_link_libraries(cuwhy_shim PRIVATE cuwhy_common cuda13_headers Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(cuwhy_shim PRIVATE -ffunction-sections -fdata-sections -fno-plt -fno-tree-vectorize -U_FORTIFY_SOURCE
-  $<$<CXX_COMPILER_ID:GNU>:-falign-functions=64 -falign-jumps=1 -falign-loops=1>)
-# Between two hooks the job pushes our code out of the cache, so each line of it counts.
+target_compile_options(cuwhy_shim PRIVATE -ffunction-sections -fdata-sections -fno-plt -fno-tree-vectorize -U_FORTIFY_SOURCE)
+# Between two hooks the job pushes our code out of the cache, so each line of it counts: a function
+# begins one, has no padding inside, and is inlined across files.
+target_compile_options(cuwhy_shim PRIVATE $<$<CXX_COMPILER_ID:GNU>:-falign-functions=64 -falign-jumps=1 -falign-loops=1>)
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files LANGUAGES CXX)
 set_target_properties(cuwhy_shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ${can_inline_across_files})

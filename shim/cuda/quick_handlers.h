@@ -99,6 +99,7 @@ struct QuickHandlers<kIndex, Handler<Status (*)(Arguments...), kResults, kBody, 
     return watch(real, caller, arguments...);
   }
 
+  // Unlike watch(), it keeps neither the function nor the caller across the call.
   [[gnu::hot]] static Status runByShortcut(Arguments... arguments) {
     const uint32_t failuresBefore = cuwhyThread.failures;
     const Status status = reinterpret_cast<Function>(shortcutReal.load())(arguments...);

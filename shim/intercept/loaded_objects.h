@@ -43,8 +43,8 @@ bool isInProgram(const void* address);
 // Rises whenever an object is loaded or unloaded.
 uint64_t loaderChangeCount();
 
-// Rises whenever a dlclose has unloaded something. It shares a page with the remembered functions,
-// with which every hook reads it.
+// Rises whenever a dlclose has unloaded something. It shares a page with the KnownFunctions, with
+// which it is read.
 [[gnu::section(".data.unloads")]] inline std::atomic<uint32_t> unloadsSoFar = 0;
 inline uint32_t unloadCount() { return unloadsSoFar.load(std::memory_order_acquire); }
 void countUnloads();
