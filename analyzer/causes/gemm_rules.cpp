@@ -1,7 +1,8 @@
 #include "causes/gemm_rules.h"
 
 #include <cublasLt.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
@@ -204,7 +205,25 @@ std::vector<BrokenRule> findBrokenRules(const RecordedCall& call) {
   return call.api == format::Api::CublasLt ? Checker(call).checkLt() : Checker(call).checkClassic();
 }
 
+std::vector<std::string> findUnreadDescriptors(const RecordedCall& call) {
+  std::vector<std::string> unread;
+  for (const Argument& argument : call.arguments) {
+    // Every version of cuBLASLt tells these two.
+    const bool isTold = argument.name.ends_with(".rows") || argument.name.ends_with(".scaleType");
+    if (!isTold || argument.word) continue;
+    const std::string name = argument.name.substr(0, argument.name.find('.'));
+    // The rules deal with null ones.
+    const Argument* descriptor = call.find(name);
+    if (descriptor != nullptr && descriptor->word != 0U) unread.push_back(name);
+  }
+  return unread;
+}
+
 std::string describeLegalGemm(const RecordedCall& call) {
+  if (const auto unread = findUnreadDescriptors(call); !unread.empty()) {
+    return fmt::format("{} could not be read, so the arguments were not all checked.",
+                       fmt::join(unread, ", "));
+  }
   return "The arguments are legal: " + describeGemm(call) +
          ". Its operations, sizes, leading dimensions, null pointers, alignment and types break no "
          "documented rule.";
@@ -229,7 +248,7 @@ std::string describeGemm(const RecordedCall& call) {
     description += fmt::format("{}{}{}={}", description.empty() ? "" : " ",
                                isOfLayout ? argument.name.substr(0, 1) + "." : "", field, text);
   }
-  return description;
+  return description.empty() ? "no descriptor that could be read" : description;
 }
 
 }  // namespace cuwhy

@@ -20,7 +20,11 @@ std::vector<BrokenRule> findBrokenRules(const RecordedCall& call);
 // "m=64 n=32 k=16 transa=N ..."
 std::string describeGemm(const RecordedCall& call);
 
-// A sentence with the arguments, and the rules that they were found to keep.
+// By their parameters' names. No rule was checked for them.
+std::vector<std::string> findUnreadDescriptors(const RecordedCall& call);
+
+// For a call with no broken rule: a sentence with its arguments and the rules that they keep, or
+// with what could not be checked.
 std::string describeLegalGemm(const RecordedCall& call);
 
 }  // namespace cuwhy

@@ -72,6 +72,7 @@ void explainGemm(const Facts& facts, Verdict& verdict) {
                                             : "The call had " + describeGemm(call) +
                                                   ". That status is not for it, but " +
                                                   broken.front().problem + ".");
+  if (!findUnreadDescriptors(call).empty()) verdict.alternatives.emplace_back("gemm-bad-argument");
   const bool areOperandsKnown = std::ranges::all_of(
       facts.gemm->operands,
       [](const Operand& operand) { return operand.state == Operand::State::Live; });

@@ -57,3 +57,17 @@ def test_legal_arguments_are_not_blamed(cuwhy):
 def test_a_short_lda_is_not_blamed_for_another_status(cuwhy):
     report, _ = fail_with(cuwhy, "gemm.ex(lda=1)", "--sim-fault=cublasGemmEx=13")
     assert report["verdict"]["cause"] == "unknown"
+
+
+def test_descriptors_that_could_not_be_read_are_not_called_legal(cuwhy):
+    call = "gemm.lt.status('cublasLtMatmul', gemm.lt.get('cublasLtCreate'), *[256] * 11, *[0] * 4)"
+    report, _ = fail_with(cuwhy, call, "--sim-fault=cublasLtMatmul=13")
+    assert verdict_of(report) == ("unknown", "possible")
+    assert "computeDesc, Adesc, Bdesc, Cdesc, Ddesc could not be read" in text_of(report)
+    assert "legal" not in text_of(report)
+    assert "gemm-bad-argument" in report["verdict"]["alternatives"]
+
+
+def test_a_call_with_only_null_descriptors_is_told_in_whole_sentences(cuwhy):
+    report, _ = fail_with(cuwhy, "gemm.lt.status('cublasLtMatmulAlgoGetHeuristic', *[0] * 10)")
+    assert "The call had no descriptor that could be read." in report["verdict"]["evidence"]
