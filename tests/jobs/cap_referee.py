@@ -54,6 +54,8 @@ try:
             racers[slot] = begin(slot)
             await_progress(range(4))
     assert all(racer.poll() is None for racer in racers)
+    # Once one is dead, the others rightly take its room.
+    most = word(1)
 finally:
     for racer in racers:
         racer.kill()
@@ -61,6 +63,4 @@ finally:
 
 left = free_bytes(cuda)
 taken = Library("libcuda.so.1").status("cuMemAlloc_v2", packed(""), whole) == 0
-print(
-    json.dumps({"whole": whole, "most": word(1), "refusals": word(2), "left": left, "taken": taken})
-)
+print(json.dumps({"whole": whole, "most": most, "refusals": word(2), "left": left, "taken": taken}))
