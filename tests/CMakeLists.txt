@@ -67,6 +67,7 @@ job(bare_cublas bare_cublas.cpp SHARED)
 set_target_properties(bare_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/jobs/bare")
 job(interposer interposer.cpp SHARED)
+job(stalling_driver stalling_driver.cpp SHARED)
 job(odd_nvml odd_nvml.cpp SHARED cuda13_headers)
 job(late_python late_python.cpp cuda13_headers sim_driver)
 job(restarted_python restarted_python.cpp cuda13_headers sim_driver)

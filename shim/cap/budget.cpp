@@ -24,6 +24,12 @@ void Reservation::charge(Ledger& ledger, uint64_t bytes) {
   if (bytes != covered) ledger.add(bytes - covered);
 }
 
+void Reservation::absorb(Reservation& other, uint64_t most) {
+  if (other.bytes_ != 0) ledger_ = other.ledger_;
+  bytes_ += std::exchange(other.bytes_, 0);
+  if (bytes_ > most) ledger_->release(std::exchange(bytes_, most) - most);
+}
+
 void Reservation::cancel() {
   if (bytes_ != 0) ledger_->release(std::exchange(bytes_, 0));
 }

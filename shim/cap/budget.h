@@ -33,6 +33,8 @@ class Reservation {
   // Adds to it.
   bool take(Ledger& ledger, uint64_t bytes);
   void charge(Ledger& ledger, uint64_t bytes);
+  // Takes over all of another's, which is in the same ledger, and keeps `most` of the sum.
+  void absorb(Reservation& other, uint64_t most);
   void cancel();
   uint64_t bytes() const { return bytes_; }
 

@@ -27,9 +27,9 @@ uint64_t estimateBytes(HookedCall& call, Ledger& ledger, CUcontext context) {
       DRIVER_CALL(call.real(), cuCtxPopCurrent, _v2, 4000)(&context);
     }
   }
-  if (total == 0) return call.reservedBytes();
+  if (total == 0) return call.reservation().bytes();
   const uint64_t used = total - std::min(free, total);
-  const uint64_t counted = ledger.sumOfTheLiving() - call.reservedBytes();
+  const uint64_t counted = ledger.sumOfTheLiving() - call.reservation().bytes();
   const uint64_t rest = used - std::min(counted, used);
   return rest <= std::min(kGiB, total * 3 / 10) ? rest : std::min(rest, typicalBytes(total));
 }
@@ -54,7 +54,8 @@ bool chargeContext(HookedCall& call, CUcontext context, uint64_t name) {
   uint64_t bytes = measured;
   if (Ledger* ledger = call.ledger()) {
     if (measured == 0) bytes = estimateBytes(call, *ledger, context);
-    if (bytes > call.reservedBytes() && !call.reserve(bytes - call.reservedBytes())) return false;
+    if (bytes > call.reservation().bytes() && !call.reserve(bytes - call.reservation().bytes()))
+      return false;
     ledger->noteContext(measured);
   }
   call.beginBlock(

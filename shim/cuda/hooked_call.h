@@ -61,11 +61,12 @@ class HookedCall {
   Ledger* ledger();
   // False if the cap denies that much more.
   bool reserve(uint64_t bytes);
-  uint64_t reservedBytes() const { return reservation_.bytes(); }
+  Reservation& reservation() { return reservation_; }
   // What a gate leaves for its body.
   struct Handover {
     uint64_t name = 0;
     uint64_t bytes = 0;
+    uint64_t promisedBytes = 0;
   };
   Handover& handover() { return handover_; }
 

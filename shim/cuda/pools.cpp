@@ -19,10 +19,11 @@ struct Pool {
   bool isOnDevice = true;
   bool isUsed = false;
   uint64_t reservedBytes = 0;
-  uint64_t measurement = 0;  // which reading `reservedBytes` came from
+  uint64_t measurement = 0;  // the latest reading that `reservedBytes` covers
   // Under a cap.
-  uint64_t pendingBytes = 0;  // requests that have been admitted and have not returned
-  uint64_t step = 32 * kMiB;  // in which it grows, as far as its sizes show
+  uint64_t pendingBytes = 0;   // requests that have been admitted and have not returned
+  uint64_t promisedBytes = 0;  // the part of those for which no room has been reserved
+  uint64_t step = 32 * kMiB;   // in which it grows, as far as its sizes show
 };
 
 struct Pools {
@@ -32,6 +33,9 @@ struct Pools {
   std::atomic<uint64_t> measurements = 0;
   std::mutex mutex;
   std::map<uint64_t, Pool> byName;
+  // A request can overtake another and get the idle bytes that were promised to that. The room that
+  // it reserved and did not need is kept here, by pool, for as long as promises are open.
+  std::map<uint64_t, Reservation> leftOver;
 };
 
 uint64_t nameOf(CUmemoryPool pool) { return reinterpret_cast<uintptr_t>(pool); }
@@ -69,9 +73,11 @@ bool measure(HookedCall& call, uint64_t name) {
   const auto isNews = [&](Pool& pool) {
     // Another thread's request may have been admitted on the strength of the larger size.
     const bool mustWait = *reserved < pool.reservedBytes && pool.pendingBytes > ownRequest;
-    if (pool.measurement > measurement || mustWait) return false;
+    if (pool.measurement > measurement) return false;
+    if (*reserved != pool.reservedBytes && !mustWait) return true;
+    // A reading outdates the older ones as soon as the charge covers it, and no sooner.
     pool.measurement = measurement;
-    return pool.reservedBytes != *reserved;
+    return false;
   };
 
   std::unique_lock lock(pools.mutex);
@@ -83,6 +89,7 @@ bool measure(HookedCall& call, uint64_t name) {
   lock.lock();
   Pool& pool = pools.byName[name];
   if (!isNews(pool)) return true;
+  pool.measurement = measurement;
   pool.reservedBytes = *reserved;
   if (*reserved != 0) pool.step = std::min(pool.step, uint64_t{1} << std::countr_zero(*reserved));
   call.beginBlock({.name = name,
@@ -131,8 +138,9 @@ bool admit(HookedCall& call, uint64_t name, uint64_t bytes) {
   const uint64_t charged = pools.byName[name].reservedBytes;
   const uint64_t claimed = pools.byName[name].pendingBytes;
   pools.byName[name].pendingBytes += bytes;
+  pools.byName[name].promisedBytes += bytes;
   lock.unlock();
-  call.handover() = {name, bytes};
+  call.handover() = {name, bytes, bytes};
 
   std::optional<uint64_t> used;
   {
@@ -142,7 +150,12 @@ bool admit(HookedCall& call, uint64_t name, uint64_t bytes) {
   // What it has given back since it was charged is still ours to grow into, until it is read again.
   const uint64_t growth =
       used ? roundUp(excess(bytes, excess(charged, *used + claimed)), known.step) : bytes;
-  return call.reserve(growth);
+  if (!call.reserve(growth)) return false;
+  lock.lock();
+  call.handover().promisedBytes = excess(bytes, growth);
+  uint64_t& promised = pools.byName[name].promisedBytes;
+  promised = excess(promised, std::min(bytes, growth));
+  return true;
 }
 
 void endRequest(HookedCall& call) {
@@ -151,7 +164,10 @@ void endRequest(HookedCall& call) {
   auto& pools = processState<Pools>();
   const std::scoped_lock lock(pools.mutex);
   if (const auto found = pools.byName.find(request.name); found != pools.byName.end()) {
-    found->second.pendingBytes = excess(found->second.pendingBytes, request.bytes);
+    Pool& pool = found->second;
+    pool.pendingBytes = excess(pool.pendingBytes, request.bytes);
+    pool.promisedBytes = excess(pool.promisedBytes, request.promisedBytes);
+    pools.leftOver[request.name].absorb(call.reservation(), roundUp(pool.promisedBytes, pool.step));
   }
 }
 
@@ -240,6 +256,7 @@ void onPoolDestroy(HookedCall& call, CUmemoryPool pool) {
   auto& pools = processState<Pools>();
   const std::scoped_lock lock(pools.mutex);
   pools.byName.erase(nameOf(pool));
+  pools.leftOver.erase(nameOf(pool));
 }
 
 void onGraphAllocNode(HookedCall& call, CUgraphNode* /*node*/, CUgraph /*graph*/,

@@ -39,7 +39,36 @@ def test_four_processes_of_32_threads_race(cuwhy, weather):
     assert seen["taken"]
     if weather == "calm":
         room = cap - 5 * 256 * MiB
-        assert room * 0.8 < seen["most"] <= room
+        # Threads that are stalled inside a call hold room which the racers do not count.
+        assert room / 4 < seen["most"] <= room
+
+
+def test_a_stalled_request_keeps_its_room_when_another_takes_the_pools_idle_bytes(cuwhy):
+    result = cuwhy.job(
+        """
+        ctypes.CDLL('libcuda.so.1', ctypes.RTLD_GLOBAL)
+        cuda, linked = start(), Library(None)
+        take = lambda: linked.get('cuMemAllocAsync', 96 * MiB, 0)
+        cuda.call('cuMemFreeAsync', take(), 0)
+
+        def overtake():
+            start()
+            take()
+            print(cuda.status('cuMemAlloc_v2', packed(''), 160 * MiB))
+
+        @ctypes.CFUNCTYPE(None)
+        def stall():
+            (thread := threading.Thread(target=overtake)).start()
+            thread.join()
+
+        linked.handle.runBeforeNextRequest(stall)
+        take()
+        print(free_bytes(cuda) // MiB)
+        """,
+        f"--cap={CONTEXT + 256 * MiB}B",
+        env={"LD_PRELOAD": str(BUILT_JOBS / "libstalling_driver.so")},
+    )
+    assert result.stdout.split() == ["2", str(256 - 2 * 96)], result.stderr
 
 
 @pytest.mark.parametrize("seed", range(5))
