@@ -142,11 +142,12 @@ Descriptor descriptorArgument(const GemmCall& call, Parameter name) {
   X(d ".bias:pointer", CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)
 #define FIELD(field, number, bytes) field " "
 #define ATTRIBUTE(field, number, bytes) Attribute{number, bytes},
+// clang-format off
 #define DESCRIPTOR_FIELDS(operation)                                  \
   OPERATION_ATTRIBUTES(FIELD, operation)                              \
-  LAYOUT_ATTRIBUTES(FIELD, "Adesc")                                   \
-  LAYOUT_ATTRIBUTES(FIELD, "Bdesc") LAYOUT_ATTRIBUTES(FIELD, "Cdesc") \
-      LAYOUT_ATTRIBUTES(FIELD, "Ddesc")
+  LAYOUT_ATTRIBUTES(FIELD, "Adesc") LAYOUT_ATTRIBUTES(FIELD, "Bdesc") \
+  LAYOUT_ATTRIBUTES(FIELD, "Cdesc") LAYOUT_ATTRIBUTES(FIELD, "Ddesc")
+// clang-format on
 
 struct Attribute {
   uint8_t number;
