@@ -58,6 +58,8 @@ std::vector<std::string> allowListedVariables() {
                               "TI_DEVICE_MEMORY_GB",
                               "TI_DEVICE_MEMORY_FRACTION",
                               "XLA_PYTHON_CLIENT_PREALLOCATE",
+                              "XLA_PYTHON_CLIENT_MEM_FRACTION",
+                              "XLA_CLIENT_MEM_FRACTION",
                               "TF_FORCE_GPU_ALLOW_GROWTH",
                               "WORLD_SIZE"};
   std::vector<std::string> found;

@@ -1,11 +1,19 @@
 file(GLOB_RECURSE shim_sources CONFIGURE_DEPENDS *.cpp *.S)
-set(agent "${CMAKE_CURRENT_SOURCE_DIR}/python/agent.py")
-set(keepers "${CMAKE_CURRENT_SOURCE_DIR}/python/keepers.py")
-set_source_files_properties(python/agent.cpp PROPERTIES
-  COMPILE_DEFINITIONS "CUWHY_AGENT_SOURCE=\"${agent}\";CUWHY_KEEPERS_SOURCE=\"${keepers}\""
-  COMPILE_OPTIONS -fno-lto
-  OBJECT_DEPENDS "${agent};${keepers}")
-add_library(cuwhy_shim SHARED ${shim_sources})
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS *.py)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${python_files})
+foreach(file ${python_files})
+  cmake_path(GET file STEM name)
+  file(READ "${file}" text)
+  string(APPEND python_sources "Source{\"${name}\", R\"python(${text})python\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT embedded/sources.cpp @ONLY CONTENT [[
+#include "python/sources.h"
+std::span<const cuwhy::python::Source> cuwhy::python::sources() {
+  static constexpr Source kAll[] = {@python_sources@};
+  return kAll;
+}
+]])
+add_library(cuwhy_shim SHARED ${shim_sources} "${CMAKE_CURRENT_BINARY_DIR}/embedded/sources.cpp")
 compile_by_folder(cuwhy_shim)
 set_target_properties(cuwhy_shim PROPERTIES OUTPUT_NAME cuwhy
                       LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/hooks/exports.map")

@@ -82,6 +82,7 @@ job(bare_cublas bare_cublas.cpp SHARED)
 set_target_properties(bare_cublas PROPERTIES OUTPUT_NAME cublas SOVERSION 13
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/jobs/bare")
 job(interposer interposer.cpp SHARED)
+job(paddle_host_as_gpu paddle_host_as_gpu.cpp SHARED)
 job(stalling_driver stalling_driver.cpp SHARED)
 if(NVML_INCLUDE)
   job(odd_nvml odd_nvml.cpp SHARED cuda13_headers)

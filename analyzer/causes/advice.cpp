@@ -105,10 +105,10 @@ std::optional<Fix> shrinkTheBatch(const Shortage& shortage, const TrainingBudget
   const auto fraction = findFractionThatFits(shortage, budget);
   if (!fraction) {
     const bool hasRoom = budget.constant() < shortage.safeLimit();
-    return Fix{hasRoom ? tr("Lower the batch size. The recording cannot tell how far; `cuwhy fix` "
-                            "finds that out by trying.")
-                       : tr("The recording cannot tell whether a smaller batch fits. `cuwhy fix` "
-                            "finds out by trying."),
+    const Text trial = fixFor(&poolOwner(shortage.facts), Remedy::FindBatchByTrying, shortage.facts)
+            .value_or(Fix{tr("`cuwhy fit --search` finds that out by trying.")}).text;
+    return Fix{sentences({hasRoom ? tr("Lower the batch size. The recording cannot tell how far.")
+                       : tr("The recording cannot tell whether a smaller batch fits."), trial}),
                {},
                hasRoom ? std::max(lacking, shortage.shortfall()) : 0};
   }
@@ -144,6 +144,11 @@ Fix useLessMemory(const Facts& facts) {
                      mayHaveState ? tr("In training, a lighter optimizer or fewer trained layers "
                                        "save what no batch size can.")
                                   : Text()})};
+}
+
+bool isScratchRefused(const Shortage& shortage) {
+  const uint64_t temporaries = shortage.failure.poolFigure("temporaries").value_or(0);
+  return temporaries > (shortage.requested + shortage.beside) / 4;
 }
 
 // JAX takes 75% of the GPU, vLLM 90%, and Paddle's older allocator 92% of what is free.

@@ -22,4 +22,7 @@ std::optional<int> defaultShare(uint64_t bytes, const Shortage& shortage);
 // The framework whose up-front block is the request that was refused. May be null.
 const Framework* ownerOfRefusedBlock(const Shortage& shortage);
 
+// Whether a compiled function was refused, and its temporaries are much of what it needs.
+bool isScratchRefused(const Shortage& shortage);
+
 }  // namespace cuwhy

@@ -61,9 +61,12 @@ Answer rules::cacheStarvesLibrary(const Shortage& shortage) {
 Answer rules::mayNeedIdleCache(const Shortage& shortage) {
   const uint64_t idle = minusOrZero(idleInTheWay(shortage), pinnedIdleBytes(shortage.facts.pool));
   if (idle < kCacheWorthEmptying) return No{"a tensor was refused, or next to nothing is idle"};
-  return Finding{.evidence = {tr("This call cannot use the {idle} that is idle in PyTorch's pool. "
-                                 "torch.cuda.empty_cache() before it shows whether that is enough.",
-                                 Size{idle})}};
+  const Framework& owner = poolOwner(shortage.facts);
+  const auto fix = fixFor(&owner, Remedy::EmptyCache, shortage.facts, {placeOfFailure(shortage.facts)});
+  if (!fix) return No{"the pool cannot be emptied"};
+  return Finding{.evidence = {sentences(
+      {tr("This call cannot use the {idle} that is idle in {framework}'s pool, which may be enough.",
+          Size{idle}, owner.name), fix->text})}};
 }
 
 }  // namespace cuwhy

@@ -73,13 +73,13 @@ Answer rules::fragmentation(const Shortage& shortage) {
       budget.constant() + budget.bounds->least > shortage.limit() + budget.gradientsToCome)
     return No{"the rest of the pass does not fit anyway"};
   if (isRequestGrowing(facts)) return No{"the request grows each time"};
-  const bool isReplayed = shortage.knowsHolders();
+  const Framework& owner = poolOwner(facts);
+  const bool isReplayed = shortage.knowsHolders() && owner.pool == Framework::Pool::Segments;
   if (isReplayed && !passesIfExpandable(shortage))
     return No{"a replay with expandable segments does not clearly get past the request"};
-  if (!isReplayed && idle < shortage.requested)
+  if (!isReplayed && idle < shortage.requested + shortage.beside)
     return No{"all the idle memory together is less than the request"};
 
-  const Framework& owner = poolOwner(facts);
   const bool isClear = isReplayed || isClearFromFigures(shortage);
   Finding finding = shortage.finding(
       isClear ? Confidence::Likely : Confidence::Possible,

@@ -59,8 +59,13 @@ Answer rules::frameworkLimit(const Shortage& shortage) {
       facts.error().allowed ? Confidence::Proven : Confidence::Likely,
       tr("{framework} refused by a limit of its own, and the GPU had room", owner.name),
       {shortage.describe(), tr("The driver was never asked.")});
+  if (const Bytes limit = shortage.failure.poolFigure("limit")) {
+    finding.evidence.back() =
+        tr("Its limit is {limit}. This point takes {size}, and the rest of the job may need more.",
+           Size{*limit}, Size{shortage.memory.tensors.value_or(0) + shortage.requested + shortage.beside});
+  }
   addFix(finding, fixFor(&owner, Remedy::RaiseOwnLimit, facts,
-                         {.fraction = std::min(
+                         {.bytes = shortage.largestArena(), .fraction = std::min(
                               std::ceil(static_cast<double>(wanted) / whole * 100) / 100, 1.0)}));
   return finding;
 }
@@ -116,7 +121,7 @@ Answer rules::poolLimit(const Facts& facts) {
 Answer rules::mayBeOwnLimit(const Facts& facts) {
   return suspectIf(
       facts.error().is(ErrorKind::ServerCacheTooSmall) ||
-          (wasRefusedMemory(facts) && facts.failure->call.api == format::Api::Framework),
+          (wasRefusedMemory(facts) && facts.failure->call.api == format::Api::Framework && !facts.failure->poolFigure("limit")),
       "no framework refused by itself");
 }
 

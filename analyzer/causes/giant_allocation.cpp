@@ -4,6 +4,7 @@
 #include "causes/advice.h"
 #include "causes/rule.h"
 #include "frameworks/activity.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -49,7 +50,7 @@ Answer rules::giantAllocation(const Shortage& shortage) {
   if (shortage.isCap || !shortage.failure.requested ||
       withContext < kNearlyWholeGpu.of(shortage.total))
     return No{"the request is well below the GPU's size"};
-  if (purposeOfBlock(shortage.failure.stack).second != nullptr)
+  if (purposeOfBlock(shortage.failure.stack).second != nullptr || isScratchRefused(shortage))
     return No{"it is a buffer that a setting sizes, and no tensor to compute in pieces"};
   const auto& tensor = shortage.failure.tensor;
   const Size request{shortage.requested};
@@ -84,9 +85,7 @@ Answer rules::giantAllocation(const Shortage& shortage) {
       static_cast<int64_t>(static_cast<double>(length) / std::sqrt(static_cast<double>(pieces)));
   finding.fixes.push_back({sentences(
       {tr("A length of {length} would fit.", fits),
-       shortage.facts.frameworkVersion.starts_with("1.")
-           ? Text()
-           : tr("For attention, torch.nn.functional.scaled_dot_product_attention never stores it."),
+       fixFor(&poolOwner(shortage.facts), Remedy::FuseAttention, shortage.facts).value_or(Fix{}).text,
        tr("If the square is not meant, check the operands' shapes.")})});
   return finding;
 }

@@ -4,6 +4,7 @@
 #include "causes/savings.h"
 #include "causes/training_budget.h"
 #include "frameworks/activity.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -73,7 +74,7 @@ Answer rules::gpuTooSmall(const Shortage& shortage) {
   }
   if (!shortage.knowsHolders()) {
     addFix(finding, useLessMemory(shortage.facts));
-  } else if (!shortage.facts.coverage.tensors) {
+  } else if (!shortage.facts.coverage.tensors || !poolOwner(shortage.facts).hasModules) {
     addFix(finding,
            fixFor(Remedy::UseLess, shortage.facts, {.activity = activityOf(shortage.facts)}));
   }

@@ -26,17 +26,13 @@ bool isOnlyCause(const ForwardCalls& calls, const Shortage& shortage) {
 // Around a line that also trains, no_grad would stop the training.
 std::optional<Fix> turnOffGradients(const ForwardCalls& calls, bool mayBeTraining,
                                     const Facts& facts) {
-  if (calls.withoutTraining.empty() || calls.hasTrainedHere) {
-    return Fix{
-        tr("Turn gradients off while the model is evaluated, and only then: call it inside "
-           "`with torch.set_grad_enabled(model.training):`.")};
-  }
-  const Text line = describeLine(calls.withoutTraining, facts);
-  if (!mayBeTraining) return fixFor(&poolOwner(facts), Remedy::TurnOffGradients, facts, {line});
-  return Fix{
-      tr("If no backward pass is meant to follow, put this inside `with torch.no_grad():` "
-         "{line}",
-         line)};
+  if (calls.withoutTraining.empty() || calls.hasTrainedHere)
+    return fixFor(&poolOwner(facts), Remedy::TurnOffGradientsInEvaluation, facts);
+  auto fix = fixFor(&poolOwner(facts), Remedy::TurnOffGradients, facts,
+                    {describeLine(calls.withoutTraining, facts)});
+  if (fix && mayBeTraining)
+    fix->text = sentences({tr("Check that no backward pass is meant to follow."), fix->text});
+  return fix;
 }
 
 }  // namespace

@@ -93,14 +93,14 @@ Text describeKeeper(const KeptBytes& kept, const Facts& facts) {
              Size{kept.bytes}, kept.keeper.quoted().text());
 }
 
-Text releaseKeeper(const Keeper& keeper) {
+Text releaseKeeper(const Keeper& keeper, const Facts& facts) {
   const Text variable = keeper.quoted().variable();
   switch (keeper.kind) {
     case Keeper::Kind::Tensor:
-      return tr(
-          "Do not keep GPU tensors in {variable}: store .item() or .detach().cpu() of them, "
-          "or empty it after each use.",
-          variable);
+      return (facts.coverage.tensors ? fixFor(&poolOwner(facts), Remedy::EmptyContainer, facts, {variable})
+                                     : fixFor(Remedy::EmptyContainer, facts, {variable}))
+          .value_or(Fix{tr("Do not keep GPU arrays in {variable}, or empty it after each use.", variable)})
+          .text;
     case Keeper::Kind::Graph:
       return tr(
           "Call .item() or .detach() on what goes into {variable}. A tensor that needs "
@@ -127,7 +127,7 @@ Text stopLeak(const Leak& leak, const Facts& facts) {
   const Text place = placeOf(line.stack, facts);
   if (isInHuggingFaceTrainer(line.stack, "evaluation_loop"))
     return fixFor(&kTransformers, Remedy::UseLess, facts, {.activity = Activity::Gathering})->text;
-  if (const auto kept = keeperOf(leak, facts)) return releaseKeeper(kept->keeper);
+  if (const auto kept = keeperOf(leak, facts)) return releaseKeeper(kept->keeper, facts);
   const auto fix =
       fixFor(facts.coverage.tensors && line.shape ? &poolOwner(facts) : nullptr,
              leak.isInEvaluation ? Remedy::MovePredictions : Remedy::KeepNumbers, facts, {place});

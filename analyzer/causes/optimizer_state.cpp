@@ -60,13 +60,14 @@ std::optional<Fix> shardTheModel(const Shortage& shortage, const TrainingBudget&
                   budget.beside + std::max(budget.wholeBatch, budget.activations) +
                       kGathered.of(budget.parameters));
   const bool isSharded = std::ranges::any_of(shortage.facts.holders, isInSharding, &Holder::stack);
-  if (room < kMiB || isSharded) return std::nullopt;
+  const auto tool = fixForPool(Remedy::Shard, shortage.facts);
+  if (room < kMiB || isSharded || !tool) return std::nullopt;
   const uint64_t gpus = std::max<uint64_t>((whole + room - 1) / room, 2);
   const uint64_t saves = budget.model() + budget.stepScratch - whole / gpus;
   return Fix{
-      tr("Shard the model and its optimizer over {gpus} such GPUs, with FSDP or ZeRO-3. That "
+      tr("Shard the model and its optimizer over {gpus} such GPUs, with {tool}. That "
          "saves about {size} on each.",
-         gpus, Size{saves}),
+         gpus, tool->text, Size{saves}),
       {{}, {{"gpus", static_cast<double>(gpus)}}},
       saves};
 }
@@ -84,26 +85,28 @@ std::vector<Fix> lightenTraining(const Shortage& shortage, const TrainingBudget&
       budget.state != 0 && bare.bytes <= room) {
     const Size withEightBits{bare.bytes + budget.state / 4};
     const Text sgd = isTrainer ? verbatim("optim=\"sgd\"") : tr("SGD without momentum");
+    const auto eightBits = fixForPool(Remedy::QuantiseOptimizer, shortage.facts);
+    const bool offersEightBits = eightBits && withEightBits.bytes <= room;
     fixes.push_back(
-        {withEightBits.bytes <= room
+        {offersEightBits
              ? tr("Use a lighter optimizer: {adam} needs {adamSize} in all, and {sgd} {sgdSize}.",
-                  isTrainer ? verbatim("optim=\"adamw_bnb_8bit\"") : tr("8-bit Adam"),
+                  isTrainer ? verbatim("optim=\"adamw_bnb_8bit\"") : eightBits->text,
                   withEightBits, sgd, bare)
              : tr("Use a lighter optimizer: {sgd} needs {size}.", sgd, bare)});
     fixes.back().saves = budget.model() + budget.stepScratch -
-                         (withEightBits.bytes <= room ? withEightBits : bare).bytes;
+                         (offersEightBits ? withEightBits : bare).bytes;
   }
   std::vector<const Model*> trained;
   for (const Model& model : shortage.facts.models) {
     if (model.trainedBytes > kTrainedThatMatters.of(budget.gradients)) trained.push_back(&model);
   }
-  if (trained.size() > 1) {
+  if (const auto freeze = fixForPool(Remedy::Freeze, shortage.facts); freeze && trained.size() > 1) {
     const Size saves{trained[1]->trainedBytes + stateBytesOf(*trained[1]).value_or(0)};
     fixes.push_back(
         {tr("Both {first} and {second} are being trained. If one is only a teacher or an encoder, "
-            "leave it out of the optimizer and call requires_grad_(False) on it: for {second}, "
+            "leave it out of the optimizer and {freeze}: for {second}, "
             "that saves {size}.",
-            trained[0]->name, trained[1]->name, saves),
+            trained[0]->name, trained[1]->name, freeze->text, saves),
          {},
          saves.bytes});
   }

@@ -3,6 +3,7 @@
 
 #include "causes/advice.h"
 #include "causes/rule.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -35,6 +36,37 @@ Answer findRefusedBuffer(const Shortage& shortage, bool isCache) {
 }
 
 }  // namespace
+
+// They grow with the function's inputs.
+Answer rules::refusedScratch(const Shortage& shortage) {
+  constexpr double kShareOfIdle = 0.8;
+  if (!isScratchRefused(shortage) || shortage.isAbsurd())
+    return No{"no compiled function was refused its temporaries"};
+  const Failure& failure = shortage.failure;
+  const uint64_t whole = shortage.requested + shortage.beside;
+  if (shortage.memory.cached >= whole) return No{"the pool had that much idle"};
+  const uint64_t temporaries = std::min(*failure.poolFigure("temporaries"), whole);
+  const uint64_t results = whole - temporaries;
+  const uint64_t room = minusOrZero(
+      std::min(failure.poolFigure("limit").value_or(UINT64_MAX), shortage.largestArena()),
+      shortage.memory.tensors.value_or(0));
+  Finding finding = shortage.finding(
+      Confidence::Likely,
+      shortage.requested == temporaries
+          ? tr("the {temporaries}, {size}, do not fit", failure.label, Size{temporaries})
+          : tr("{function} needs {size} more, which does not fit", failure.label, Size{whole}),
+      {tr("The compiled function takes {temporaries} for its temporaries and {results} for its "
+          "results, and the pool had room for {room}.",
+          Size{temporaries}, Size{results}, Size{room})});
+  // Its results may be parameters, which no batch shrinks. If they alone do not fit, they must.
+  const auto share = [](uint64_t part, uint64_t all) {
+    return kShareOfIdle * static_cast<double>(part) / static_cast<double>(all);
+  };
+  const double fraction = room > results + temporaries / 20 ? share(room - results, temporaries) : share(room, whole);
+  addFix(finding, fixFor(&poolOwner(shortage.facts), Remedy::ShrinkBlock, shortage.facts,
+                         {.fraction = std::floor(std::min(fraction, kShareOfIdle) * 100) / 100}));
+  return finding;
+}
 
 Answer rules::refusedKvCache(const Shortage& shortage) { return findRefusedBuffer(shortage, true); }
 

@@ -6,6 +6,7 @@
 #include "causes/queries.h"
 #include "common/size.h"
 #include "facts/statuses.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -29,6 +30,16 @@ void shareOutTheRest(Shortage& shortage) {
         context + std::min(unexplained, minusOrZero(plausibleOverhead(memory), context));
     shortage.neighbours = context + unexplained - shortage.overhead;
   }
+}
+
+// An arena is not given back, so a higher limit helps only if there is much left to give it.
+bool fitsLargerArena(const Shortage& shortage) {
+  const Memory& memory = shortage.memory;
+  const uint64_t arena = memory.tensors.value_or(0) + memory.cached.value_or(0);
+  const uint64_t wanted = memory.tensors.value_or(0) + shortage.requested + shortage.beside;
+  const uint64_t largest = shortage.largestArena();
+  const uint64_t limit = std::max(arena, shortage.failure.poolFigure("limit").value_or(0));
+  return wanted > arena && wanted <= largest && minusOrZero(largest, limit) >= shortage.total / 16;
 }
 
 // A message may lack any figure, and nothing is assumed in its place.
@@ -56,6 +67,13 @@ uint64_t Shortage::safeLimit() const {
   // Where next to nothing is free, half of it is a better guess than none.
   const uint64_t floor = std::min(kHighestFloor, memory.free.value_or(total / 16) / 2);
   return minusOrZero(limit(), minusOrZero(floor, withheld));
+}
+
+uint64_t Shortage::largestArena() const {
+  const uint64_t whole = enforcedCap(facts).value_or(total);
+  const uint64_t outside = held() - memory.tensors.value_or(0) - memory.cached.value_or(0);
+  return std::min({whole / 20 * 19, minusOrZero(whole, outside + kHighestFloor),
+                   minusOrZero(total, outside + neighbours + kHighestFloor)});
 }
 
 uint64_t Shortage::leastCap() const {
@@ -108,7 +126,8 @@ bool Shortage::leftMuchFree() const {
 
 void explainRefusal(const Shortage& shortage, Finding& finding) {
   const CallResult& call = shortage.failure.call;
-  if (!shortage.knowsHolders() || shortage.failure.capRefusal || shortage.isFrameworks) return;
+  if (!shortage.knowsHolders() || shortage.failure.capRefusal || shortage.isFrameworks ||
+      (call.api == format::Api::Framework && shortage.failure.poolFigure("limit"))) return;
   if (call.isCublas() && !shortage.failure.inner) {
     finding.evidence.push_back(
         tr("{result}, as cuBLAS does when it finds no memory.", describeResult(call)));
@@ -153,6 +172,7 @@ std::optional<Shortage> findShortage(const Facts& facts) {
   shortage.requested = std::min(shortage.requested, UINT64_MAX / 4);
   shortage.asked =
       std::max(shortage.requested, std::min(askedOfDriver.value_or(0), UINT64_MAX / 4));
+  shortage.beside = std::min(failure.poolFigure("beside").value_or(0), UINT64_MAX / 8);
   if (refusal.name == "cuMemCreate") {
     // A pool of mapped pages asks for them one at a time.
     shortage.asked = roundUp(shortage.asked, std::max<uint64_t>(askedOfDriver.value_or(1), 1));
@@ -176,7 +196,9 @@ std::optional<Shortage> findShortage(const Facts& facts) {
   const uint64_t spare =
       minusOrZero(shortage.total, shortage.needed() + shortage.neighbours + assumed);
   if (refusal.api == format::Api::Framework) {
-    shortage.isFrameworks = spare >= 2 * kMiB;
+    shortage.isFrameworks = poolOwner(facts).pool == Framework::Pool::Arena
+                                ? fitsLargerArena(shortage)
+                                : spare >= 2 * kMiB;
     return shortage;
   }
   if (std::max(spare, failure.requested ? 0 : memory.free.value_or(0)) >

@@ -16,6 +16,7 @@ struct Shortage {
   uint64_t total = 0;
   uint64_t requested = 0;     // by the job
   uint64_t asked = 0;         // of the driver; a pool asks for more than was asked of it
+  uint64_t beside = 0;        // what the same call was about to ask for too
   uint64_t overhead = 0;      // contexts, loaded kernels and the driver's own reserve
   uint64_t neighbours = 0;    // other processes; without NVML, the least that they can hold
   uint64_t withheld = 0;      // reported free, and yet not given: the least that the refusal shows
@@ -38,13 +39,15 @@ struct Shortage {
   // For advice: less what the driver may hold back beyond that.
   uint64_t safeLimit() const;
   // With the request: what is live, and that with the pool's idle memory as it lies.
-  uint64_t live() const { return held() - memory.cached.value_or(0) + requested; }
+  uint64_t live() const { return held() - memory.cached.value_or(0) + requested + beside; }
   uint64_t needed() const { return held() + asked; }
   uint64_t held() const { return memory.jobBytes() + overhead; }
   // How much less would have had to be live.
   uint64_t shortfall() const { return minusOrZero(live(), limit()); }
   // No GPU is near the request, so its size is a corrupt one.
   bool isAbsurd() const { return requested >= 4096 * kGiB; }
+  // The most that a framework's one block could be given, with room left for libraries.
+  uint64_t largestArena() const;
   // The cap under which this request would have passed, in whole MiB.
   uint64_t leastCap() const;
 

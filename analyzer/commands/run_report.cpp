@@ -2,6 +2,7 @@
 
 #include "base/diagnostics.h"
 #include "base/display.h"
+#include "frameworks/frameworks.h"
 #include "job/old_runs.h"
 #include "report/report.h"
 #include "report/terminal.h"
@@ -32,6 +33,7 @@ bool mayBeFixed(const Facts& facts, const Verdict& verdict) {
   constexpr std::array kOutOfItsReach{Cause::OtherProcesses, Cause::RanksOnOneGpu,
                                       Cause::PinnedHostMemory, Cause::SimulationArtefact};
   return facts.failure && facts.failure->isRefusal() && !facts.failure->capRefusal &&
+         facts.coverage.tensors && fixFor(&poolOwner(facts), Remedy::FindBatchByTrying, facts) &&
          std::ranges::count(kOutOfItsReach, verdict.cause) == 0;
 }
 

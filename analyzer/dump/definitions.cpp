@@ -114,6 +114,9 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
     addShortStack(record);
   } else if (type == RecordType::Shape) {
     addShape(record);
+  } else if (type == RecordType::TensorPool) {
+    pools[record.as<format::TensorPool>().id] =
+        splitTexts(record.tailAfter<format::TensorPool>(), 1)[0];
   } else if (type == RecordType::AutogradNode) {
     nodes[record.as<format::AutogradNode>().id] =
         nodeClass(splitTexts(record.tailAfter<format::AutogradNode>(), 1)[0]);
@@ -150,12 +153,23 @@ void Definitions::addShortStack(const format::RecordView& record) {
 
 // A late id is a hash. Where two shapes have the same one, neither is given.
 void Definitions::addShape(const format::RecordView& record) {
-  const uint32_t id = record.as<format::Shape>().id;
+  const auto fixed = record.as<format::Shape>();
+  const uint32_t id = fixed.id;
   if (sharedShapeIds_.contains(id)) return;
-  const TensorShape shape = readShape(record);
-  if (shapes.try_emplace(id, shape).first->second == shape) return;
+  TensorShape shape = readShape(record);
+  const auto texts = splitTexts(record.tailAfter<format::Shape>().substr(8 * shape.sizes.size()), 2);
+  if (shape.dtype.empty()) shape.dtype = texts[1];
+  const bool hasSameLabel = texts[0].empty() || labels.try_emplace(id, texts[0]).first->second == texts[0];
+  if (hasSameLabel && (fixed.hasOnlyLabel != 0 || shapes.try_emplace(id, shape).first->second == shape))
+    return;
   shapes.erase(id);
+  labels.erase(id);
   sharedShapeIds_.insert(id);
+}
+
+std::string Definitions::labelOf(uint64_t shapeId) const {
+  const auto found = labels.find(shapeId);
+  return found != labels.end() ? found->second : "";
 }
 
 std::vector<const PythonFrame*> Definitions::pythonStack(uint32_t id) const {
@@ -201,7 +215,8 @@ std::optional<uint64_t> TensorShape::bytes() const {
 
 bool TensorShape::fills(uint64_t total, uint64_t count) const {
   const auto dense = bytes();
-  if (!dense || count == 0) return dtype.empty();
+  if (!dense || count == 0)
+    return std::ranges::count(format::kDtypes, dtype, &format::Dtype::name) == 0;
   // PyTorch rounds up to 512 bytes, and does not split 1 MiB or less off a large block.
   const uint64_t slack = *dense > kMiB ? kMiB + 512 : 512;
   return total / count >= *dense && total / count - *dense <= slack;

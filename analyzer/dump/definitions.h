@@ -61,7 +61,7 @@ struct PythonFrame {
   std::string file;
   int line = 0;
   std::string function;
-  uint64_t module = 0;  // the address of the torch.nn.Module that it calls, if it does
+  uint64_t module = 0;  // the address of the module or layer that it calls, if it does
   std::string moduleClass;
   uint32_t caller = 0;
   uint64_t loadTime = 0;  // of its program; a file that has changed since may have other lines
@@ -76,7 +76,7 @@ struct TensorShape {
   // If it is dense. Empty if the type is unknown.
   std::optional<uint64_t> bytes() const;
   // Whether `count` of these take that many bytes, but for an allocator's rounding. True if the
-  // type is unknown.
+  // type's size is unknown.
   bool fills(uint64_t total, uint64_t count = 1) const;
   auto operator<=>(const TensorShape&) const = default;
 };
@@ -105,6 +105,8 @@ struct Definitions {
   // Innermost first.
   std::vector<const PythonFrame*> pythonStack(uint32_t id) const;
   std::optional<TensorShape> shape(uint64_t id) const;
+  // What the framework calls a block of that shape; empty if nothing.
+  std::string labelOf(uint64_t shapeId) const;
   std::string nodeName(uint32_t id) const;
   // Empty if it is not known.
   std::string uuidOf(int device) const;
@@ -124,6 +126,8 @@ struct Definitions {
   std::unordered_map<uint32_t, std::string> textsById;
   std::unordered_map<uint32_t, PythonFrame> pythonFrames;
   std::unordered_map<uint64_t, TensorShape> shapes;
+  std::unordered_map<uint64_t, std::string> labels;  // by the id of a shape
+  std::map<uint32_t, std::string> pools;             // their frameworks' names, but for PyTorch's
   std::unordered_map<uint32_t, std::string> nodes;
   std::map<std::string, std::string> layersOff;  // with why
   std::optional<RecordedException> exception;

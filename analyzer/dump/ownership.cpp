@@ -34,8 +34,7 @@ bool isPlumbing(const std::string& pythonFile) {
                           !containsAny(pythonFile, {"-packages/"});
   const bool isGenerated =
       containsAny(pythonFile, {"<frozen ", "<eval_with_key>", "/torchinductor_", sim::kValuesFile});
-  return isStandard || isGenerated ||
-         containsAny(pythonFile, {"-packages/torch/", "-packages/triton/"});
+  return isStandard || isGenerated || isFrameworksPlumbing(pythonFile);
 }
 
 bool isUsersPythonFile(const std::string& file) { return !isPlumbing(file) && !isInstalled(file); }

@@ -11,7 +11,10 @@ bool isNvidiaLibrary(const Module& module);
 
 bool isUsersPythonFile(const std::string& file);
 
-// The innermost Python frame outside PyTorch and the standard library: a model's own line, whether
+// frameworks/frameworks.cpp defines this.
+bool isFrameworksPlumbing(std::string_view pythonFile);
+
+// The innermost Python frame outside a framework and the standard library: a model's own line, whether
 // the model is the user's or a package's. May be null.
 const Frame* modelFrame(const Stack& stack);
 

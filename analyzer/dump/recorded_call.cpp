@@ -49,7 +49,8 @@ RecordedCall decodeTensor(const format::BlockBegin& block, const Definitions& de
           0,
           block.origin,
           {{"ptr", "pointer", block.name}, {"size", "unsigned", block.bytes}},
-          definitions.shape(block.shape)};
+          definitions.shape(block.shape),
+ definitions.labelOf(block.shape)};
 }
 
 RecordedCall decodeCall(const CallEvent& event, const Definitions& definitions) {
@@ -67,6 +68,7 @@ RecordedCall decodeCall(const CallEvent& event, const Definitions& definitions) 
     if (i >= std::min(definition.parameters.size(), format::kMaxArguments)) continue;
     if (definition.parameters[i].type == "shape") {
       call.shape = definitions.shape(format::load<uint64_t>(tail));
+      call.label = definitions.labelOf(format::load<uint64_t>(tail));
       continue;
     }
     const bool isKnown = (event.unknownArguments >> i & 1) == 0;

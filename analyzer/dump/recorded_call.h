@@ -65,6 +65,7 @@ struct RecordedCall : CallResult {
   std::vector<Argument> arguments;
 
   std::optional<TensorShape> shape;  // for tensorAlloc and tensorFree
+  std::string label;                 // likewise
 
   // Only for a failure.
   format::FailureDetail detail;

@@ -29,6 +29,11 @@ uint64_t Facts::typicalContextBytes() const {
   return measuredContext.value_or(std::clamp(free + kMiB, 100 * kMiB, kGiB));
 }
 
+Bytes Failure::poolFigure(const std::string& name) const {
+  const auto found = poolFigures.find(name);
+  return found != poolFigures.end() ? Bytes(found->second) : std::nullopt;
+}
+
 bool Failure::isRefusal() const { return isOutOfMemory(call) || refusal() != nullptr; }
 
 const RecordedCall* Failure::refusal() const {

@@ -119,7 +119,11 @@ struct Failure {
   std::vector<FailedCall> otherFailures;  // before or after it, with no work between
   std::optional<CapRefusal> capRefusal;
   bool hasLittleAfter = false;  // a few small allocations followed it
+  // Of a tensor's refusal: what the framework calls it, and what else its pool said.
+  std::string label;
+  std::map<std::string, uint64_t> poolFigures;
 
+  Bytes poolFigure(const std::string& name) const;
   // Whether this call, or the one inside it, was refused for lack of memory.
   bool isRefusal() const;
   // The one that was, if it is on record.
@@ -217,7 +221,7 @@ struct Holder {
   bool isHeldByException() const { return keeper && keeper->isException(); }
 };
 
-// A tree of torch.nn.Modules with parameters on a GPU.
+// A tree of modules with parameters on a GPU.
 struct Model {
   std::string name;
   uint64_t address = 0;
@@ -226,6 +230,7 @@ struct Model {
   uint64_t trainedBytes = 0;  // of those, what an optimizer updates
   std::string optimizer;
   std::string options;  // momentum, amsgrad, centered, fused, single, bucket_view
+  const Framework* framework = nullptr;
 };
 
 // One module of a model. Its figures leave out its children's.
@@ -345,7 +350,8 @@ struct Facts {
   std::vector<Model> models;
   std::vector<ModelPart> modelParts;      // at a failure, in the order of their definition
   uint64_t trainableBytes = 0;            // of the parameters that need gradients
-  std::string frameworkVersion;           // of the pool's owner
+  const Framework* poolOwner = nullptr;   // of the memory table's tensors, if they are recorded
+  std::string frameworkVersion;           // of that
   std::optional<double> forwardProgress;  // the share of the models' layers that hold activations
   PoolLayout pool;
   uint64_t pinnedHostBytes = 0;

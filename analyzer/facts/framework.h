@@ -12,6 +12,7 @@
 namespace cuwhy {
 
 struct Facts;
+struct Model;
 
 // What a piece of a framework's code is doing, judged by its stack.
 struct CodeRole {
@@ -51,6 +52,24 @@ struct BlockSign {
   const char* name = "";
 };
 
+// Library code that makes tensors of one role, whatever phase of training it runs in: FSDP gathers
+// parameters during a forward pass, and DDP makes its gradients' buckets before any.
+struct TensorMaker {
+  std::string_view file;      // the end of its path
+  std::string_view function;  // the start of its name
+  Category category = Category::Other;
+  const char* name = "";     // for tensors that the interpreter has no name for
+  bool isInnermost = false;  // only what the function allocates itself counts
+  // It fills a pool of its own, with the modules that it calls. What is idle there is no cache.
+  bool hasOwnPool = false;
+};
+
+// What a framework's own name for a tensor says.
+struct Label {
+  std::string name;
+  std::optional<Category> category;
+};
+
 // What a rule wants done. A framework says it in its own terms.
 enum class Remedy : uint8_t {
   UseLess,               // during `activity`, when it is not known what fills the GPU
@@ -77,6 +96,13 @@ enum class Remedy : uint8_t {
   KeepNumbers,      // from `place`
   MovePredictions,  // from `place`
   ShortenSequence,  // to `count`
+  TurnOffGradientsInEvaluation,  // and not in training, which runs the same line
+  EmptyContainer,   // the variable `place`, which keeps tensors
+  Freeze,           // a model; this is only the words for how
+  Shard,            // likewise
+  QuantiseOptimizer,  // likewise
+  FuseAttention,
+  FindBatchByTrying,
 };
 
 struct RemedyDetails {
@@ -107,8 +133,27 @@ struct Framework {
   bool onlyInfers = false;  // it has no optimizer and no autograd
   bool isServer = false;    // it gives a share of the GPU to its weights and its KV cache
 
-  // The library whose calls to the driver fill the pool that its recorded tensors lie in.
+  // Those of its packages' files that a report passes over, on the way to a model's own line.
+  std::vector<std::string_view> plumbing;
+  std::vector<TensorMaker> makers;
+  Label (*readLabel)(const std::string& label) = nullptr;
+  // How many copies of the trained parameters that model's optimizer keeps; empty if unknown.
+  std::optional<uint64_t> (*stateCopiesOf)(const Model& model) = nullptr;
+
+  // How the pool that its tensors lie in takes memory from the driver.
+  enum class Pool : uint8_t {
+    Segments,  // as PyTorch does, which can be replayed
+    Arena,     // one block, up to a limit of its own
+    Growing,   // block by block, by rules of its own
+    Exact,     // no more than it needs
+  };
+  Pool pool = Pool::Growing;
+  // The start of the file name of the library that calls the driver for that pool.
   std::string_view poolLibrary;
+  // The shim does not see that pool ask, so each of the library's own calls is taken to be for it.
+  bool isPoolKnownByLibrary = false;
+  bool hasAdapter = false;  // the shim should see its tensors
+  bool hasModules = false;
   // Called for each frame, the innermost first.
   void (*addRole)(const PythonFrame& frame, CodeRole& role) = nullptr;
 

@@ -6,6 +6,7 @@
 #include "base/text_lines.h"
 #include "causes/rule.h"
 #include "dump/ownership.h"
+#include "frameworks/frameworks.h"
 #include "simulator/variables.h"
 
 namespace cuwhy {
@@ -115,12 +116,12 @@ Texts findReasonsForMore(const Workload& workload, FitEnd end, const Facts& fact
 }
 
 // Empty if the job ran to its end, through every phase.
-Text describeUnseenPhases(const Workload& workload, const Estimate& estimate) {
+Text describeUnseenPhases(const Workload& workload, const Estimate& estimate, const Facts& facts) {
   Texts unseen;
   if (!workload.phases.contains(Phase::Backward)) unseen.push_back(tr("training"));
   if (!workload.phases.contains(Phase::Evaluation)) unseen.push_back(tr("evaluation"));
   if (!workload.hasSaved) unseen.push_back(tr("saving"));
-  if (!unseen.empty() && estimate.measured.hasTensors) {
+  if (!unseen.empty() && estimate.measured.hasTensors && poolOwner(facts).hasModules) {
     const Text phases = join(unseen, Separator::Comma);
     return estimate.end == FitEnd::Finished
                ? tr("Never seen: {phases}. If your real run does that, it may need more.", phases)
@@ -133,15 +134,25 @@ Text describeUnseenPhases(const Workload& workload, const Estimate& estimate) {
       "The job was stopped early, and a later phase may need more; --full runs it to its end.");
 }
 
-Texts findOtherCaveats(const Workload& workload, const Estimate& estimate) {
+Texts findOtherCaveats(const Workload& workload, const Estimate& estimate, const Facts& facts) {
   Texts caveats;
+  if (const Framework* owner = estimate.measured.arenaOwner) {
+    const uint64_t bytes = roundUp(estimate.measured.arenaBytes, 2 * kMiB);
+    const Fix fix = fixFor(owner, Remedy::RaiseOwnLimit, facts, {.bytes = bytes}).value_or(Fix{});
+    Texts parts{tr("This is what the job uses, and not the block that {framework} takes. On a GPU "
+                   "of just this size, its pool must be allowed {size}.", owner->name, Size{bytes}),
+                fix.text};
+    for (const auto& [name, value] : fix.change.environment)
+      parts.push_back(tr("Set {variable}.", name + "=" + value));
+    caveats.push_back(sentences(parts));
+  }
   if (!workload.withoutGradient.empty()) {
     caveats.push_back(
         tr("{count} of {total} parameters got no gradient, and so no optimizer state: {names}.",
            workload.withoutGradient.size(), workload.trainable,
            firstFewNames(workload.withoutGradient)));
   }
-  if (const Text phases = describeUnseenPhases(workload, estimate); !phases.empty())
+  if (const Text phases = describeUnseenPhases(workload, estimate, facts); !phases.empty())
     caveats.push_back(phases);
   if (workload.doShapesVary) {
     caveats.push_back(
@@ -199,7 +210,7 @@ Estimate estimateOf(FitEnd end, const Dump& dump, const std::deque<Observer>& ob
   } else {
     estimate.range = rangeOf(estimate.measured, card);
   }
-  for (const Texts& caveats : {reasonsForMore, findOtherCaveats(workload, estimate), facts.gaps})
+  for (const Texts& caveats : {reasonsForMore, findOtherCaveats(workload, estimate, facts), facts.gaps})
     estimate.caveats.insert(estimate.caveats.end(), caveats.begin(), caveats.end());
   return estimate;
 }

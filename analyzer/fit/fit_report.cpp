@@ -8,6 +8,7 @@
 #include "base/display.h"
 #include "common/size.h"
 #include "facts/cards.h"
+#include "frameworks/frameworks.h"
 #include "report/json_report.h"
 #include "report/report.h"
 #include "report/rows.h"
@@ -61,7 +62,7 @@ Rows needRows(const Facts& facts, const Estimate& estimate) {
   addSizeRow(rows, live,
              measured.ownTensors == measured.peakTensors ? describeTensors(facts) : tr("tensors"));
   addSizeRow(rows, measured.allocations - live,
-             measured.hasTensors ? tr("gaps in PyTorch's pool, and memory outside it")
+             measured.hasTensors ? tr("gaps in {framework}'s pool, and memory outside it", poolOwner(facts).name)
                                  : tr("allocations"));
   addSizeRow(rows, range.least - measured.allocations,
              tr("CUDA context and what the driver holds back, as simulated"));

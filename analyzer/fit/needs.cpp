@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/size.h"
+#include "fit/arena_model.h"
 #include "fit/pool_model.h"
 #include "frameworks/frameworks.h"
 #include "frameworks/pytorch.h"
@@ -33,6 +34,7 @@ struct Script {
   uint32_t tensors = 0;
   uint64_t reserved = 0;
   bool hasWorkspaces = false;
+  std::map<const Framework*, ArenaModel> arenas;
   Needs needs{.contexts = 1};
 };
 
@@ -126,18 +128,32 @@ struct ScriptWriter : ReplayObserver {
   void onBlockBegin(const ProcessState& now, const LiveBlock& live) override {
     const format::BlockBegin& block = live.block;
     endings[live].reset();
+    offsets[live].reset();
     if (block.kind != BlockKind::Tensor && !occupiesDevice(block.kind)) return;
     Script& script = scripts[std::max<int>(block.device, 0)];
     Needs& needs = script.needs;
+    const Framework* owner = block.kind == BlockKind::Tensor
+                                 ? &ownerOfTensor(now.definitions, block.origin)
+                                 : poolFilledBy(now.definitions, block.origin);
+    const Framework::Pool pool = owner != nullptr ? owner->pool : Framework::Pool::Exact;
+    if (pool == Framework::Pool::Growing) needs.isReplayed = false;
     if (block.kind == BlockKind::Tensor) {
-      script.steps.push_back({requestOf(block, now.definitions), script.tensors});
-      endings[live] = {0, script.tensors++, Step::Kind::Free};
       needs.hasTensors = true;
       needs.peakTensors = std::max(needs.peakTensors, now.blocks.usage(block.device).tensorBytes);
+    }
+    // An arena counts by what lies in it. Any other pool but PyTorch's counts by its own blocks.
+    if (pool == Framework::Pool::Arena) {
+      if (block.kind == BlockKind::Tensor) offsets[live] = script.arenas[owner].allocate(block.bytes);
+      return;
+    }
+    if (block.kind == BlockKind::Tensor) {
+      if (pool != Framework::Pool::Segments) return;
+      script.steps.push_back({requestOf(block, now.definitions), script.tensors});
+      endings[live] = {0, script.tensors++, Step::Kind::Free};
       return;
     }
     const uint64_t charge = roundedByDriver(block.bytes);
-    const bool isSegment = isFromTensorPool(now.definitions, block.origin);
+    const bool isSegment = pool == Framework::Pool::Segments;
     if (!isSegment) script.steps.push_back({charge, 0, Step::Kind::TakeDirect});
     endings[live] = {charge, 0, isSegment ? Step::Kind::EmptyCache : Step::Kind::FreeDirect};
     script.reserved += charge;
@@ -146,10 +162,14 @@ struct ScriptWriter : ReplayObserver {
       needs.isReplayed = false;
   }
 
-  void onBlockEnd(const ProcessState& /*now*/, const LiveBlock& live, BlockFate /*fate*/) override {
+  void onBlockEnd(const ProcessState& now, const LiveBlock& live, BlockFate /*fate*/) override {
     const std::optional<Step>& ending = endings[live];
-    if (!ending) return;
+    if (!ending && !offsets[live]) return;
     Script& script = scripts[std::max<int>(live.block.device, 0)];
+    if (const Bytes offset = offsets[live]) {
+      script.arenas[&ownerOfTensor(now.definitions, live.block.origin)].free(*offset, live.block.bytes);
+      return;
+    }
     if (ending->kind == Step::Kind::Free && ending->tensor + 1 == script.tensors &&
         endsWorkspace(live.block, script)) {
       script.steps.back().kind = Step::Kind::AllocateWorkspace;
@@ -163,6 +183,7 @@ struct ScriptWriter : ReplayObserver {
   const Dump& dump;
   std::map<int, Script> scripts;  // by device
   PerBlock<std::optional<Step>> endings;
+  PerBlock<Bytes> offsets;  // in an arena
   bool hasGap = false;
 };
 
@@ -182,12 +203,19 @@ Needs findNeeds(const Dump& dump) {
       script.needs.isReplayed = script.needs.isReplayed && !writer.hasGap && !isTuned;
       Needs& sum = byGpu[definitions.uuidOf(device)];
       sum.peakTensors += script.needs.peakTensors;
-      sum.peakReserved += script.needs.peakReserved;
+      uint64_t inArenas = 0;
+      for (const auto& [owner, arena] : script.arenas) {
+        // An arena can have 95% of a GPU at most.
+        inArenas += roundUp(arena.highestTop() / 19 * 20, 2 * kMiB);
+        sum.arenaOwner = owner;
+        sum.arenaBytes = std::max(sum.arenaBytes, arena.highestTop());
+      }
+      sum.peakReserved += script.needs.peakReserved + inArenas;
       const uint64_t least = leastBytesFor(script, Workspaces::Optional);
-      sum.allocations += least;
-      sum.withWorkspaces += script.hasWorkspaces
+      sum.allocations += inArenas + least;
+      sum.withWorkspaces += inArenas + (script.hasWorkspaces
                                 ? std::max(least, leastBytesFor(script, Workspaces::Required))
-                                : least;
+                                : least);
       sum.ownTensors += script.hasWorkspaces ? peakOfOwnTensors(script) : script.needs.peakTensors;
       ++sum.contexts;
       sum.hasTensors = sum.hasTensors || script.needs.hasTensors;

@@ -15,11 +15,18 @@ bool readCupy(const SearchText& text, const SearchText& around, ErrorReport& rep
   return report.requested && !around.has("RESOURCE_EXHAUSTED");
 }
 
-std::optional<Fix> cupyFix(Remedy remedy, const RemedyDetails& /*details*/,
+std::optional<Fix> cupyFix(Remedy remedy, const RemedyDetails& details,
                            const Facts& /*facts*/) {
   if (remedy == Remedy::RaiseOwnLimit)
     return Fix{tr("Raise the limit of its memory pool, which set_limit also sets."),
                {{{"CUPY_GPU_MEMORY_LIMIT", "100%"}}}};
+  constexpr const char* kEmptyPool = "cupy.get_default_memory_pool().free_all_blocks()";
+  if (remedy == Remedy::EmptyCache)
+    return Fix{tr("Call {function} before {place}.", kEmptyPool, details.place)};
+  if (remedy == Remedy::Defragment)
+    return Fix{tr("Make long-lived tensors before the large short-lived ones, or call {function} "
+                  "between the two.", kEmptyPool)};
+  if (remedy == Remedy::EmptyContainer) return emptyContainer(details.place, "cupy.asnumpy");
   if (remedy != Remedy::UseLess) return std::nullopt;
   return Fix{tr("Work on smaller arrays at a time, and delete those that are no longer needed.")};
 }
@@ -30,6 +37,7 @@ const Framework kCupy{.name = "CuPy",
                       .packages = {"cupy"},
                       .messages = {{"Out of memory allocating", 7, ErrorKind::None, readCupy},
                                    {"out of memory to allocate", 7, ErrorKind::None, readCupy}},
-                      .fixFor = cupyFix};
+.plumbing = {"-packages/cupy/"},
+.fixFor = cupyFix};
 
 }  // namespace cuwhy

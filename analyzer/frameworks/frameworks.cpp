@@ -1,5 +1,7 @@
 #include "frameworks/frameworks.h"
 
+#include "base/text_lines.h"
+#include "common/file.h"
 #include "dump/ownership.h"
 #include "errors/host_messages.h"
 #include "errors/launchers.h"
@@ -35,6 +37,7 @@ const Messages& allMessages() {
 }
 
 const Framework& poolOwner(const Facts& facts) {
+  if (facts.poolOwner != nullptr) return *facts.poolOwner;
   const Framework* named = facts.error().framework;
   return !facts.coverage.tensors && named != nullptr && facts.error().live ? *named : kPyTorch;
 }
@@ -73,16 +76,64 @@ std::pair<const Framework*, const BlockSign*> purposeOfBlock(const Stack& stack)
   return {};
 }
 
-bool isFromTensorPool(const Definitions& definitions, const format::Origin& origin) {
-  const auto stack = definitions.nativeStacks.find(origin.nativeStack);
-  if (stack == definitions.nativeStacks.end()) return false;
-  for (const CodeAddress& address : stack->second) {
-    if (!address.module || isNvidiaLibrary(*address.module)) continue;
-    return !address.module->soname.empty() &&
-           std::ranges::count(frameworks(), address.module->soname, &Framework::poolLibrary) != 0;
-  }
-  return false;
+bool isFrameworksPlumbing(std::string_view pythonFile) {
+  return std::ranges::any_of(frameworks(), [&](const Framework* framework) {
+    return std::ranges::any_of(framework->plumbing,
+                               [&](std::string_view part) { return contains(pythonFile, part); });
+  });
 }
+
+const Framework& ownerOfTensor(const Definitions& definitions, const format::Origin& origin) {
+  static const Framework kUnnamed{.name = "the framework"};
+  if (origin.pool() == 0) return kPyTorch;
+  const auto name = definitions.pools.find(origin.pool());
+  for (const Framework* framework : frameworks()) {
+    if (name != definitions.pools.end() && name->second == framework->name) return *framework;
+  }
+  return kUnnamed;
+}
+
+const Framework* callerOfDriver(const Definitions& definitions, const format::Origin& origin) {
+  const auto stack = definitions.nativeStacks.find(origin.nativeStack);
+  if (stack == definitions.nativeStacks.end()) return nullptr;
+  for (const auto& [module, offset] : stack->second) {
+    if (!module) continue;
+    const std::string_view file = module->soname.empty() ? baseName(module->path) : module->soname;
+    if (file.starts_with("libcuda.") || file.starts_with("libcudart")) continue;
+    const auto found = std::ranges::find_if(frameworks(), [&](const Framework* framework) {
+      return !framework->poolLibrary.empty() && file.starts_with(framework->poolLibrary);
+    });
+    return found != frameworks().end() ? *found : nullptr;
+  }
+  return nullptr;
+}
+
+const Framework* poolFilledBy(const Definitions& definitions, const format::Origin& origin) {
+  if (origin.pool() != 0) return &ownerOfTensor(definitions, origin);
+  const Framework* caller = callerOfDriver(definitions, origin);
+  if (caller == nullptr || !caller->isPoolKnownByLibrary) return nullptr;
+  const bool isRecorded = caller == &kPyTorch ||
+                          std::ranges::any_of(definitions.pools, [&](const auto& pool) {
+                            return pool.second == caller->name;
+                          });
+  return isRecorded ? caller : nullptr;
+}
+
+const Framework* frameworkOfPackage(const std::string& package) {
+  for (const Framework* framework : frameworks()) {
+    if (std::ranges::count(framework->packages, package) != 0) return framework;
+  }
+  return nullptr;
+}
+
+Bytes stateBytesOf(const Model& model) {
+  const Framework& framework = model.framework != nullptr ? *model.framework : kPyTorch;
+  const auto copies =
+      framework.stateCopiesOf != nullptr ? framework.stateCopiesOf(model) : std::nullopt;
+  return copies ? Bytes(model.trainedBytes * *copies) : std::nullopt;
+}
+
+bool hasOption(const Model& model, const char* option) { return contains(model.options, option); }
 
 void addRole(const PythonFrame& frame, CodeRole& role) {
   if (role.module == nullptr && frame.module != 0) role.module = &frame;
@@ -94,6 +145,11 @@ void addRole(const PythonFrame& frame, CodeRole& role) {
 Fix growOnDemand(const Framework& framework, const char* variable, const char* value) {
   return {tr("Let {framework} take memory only as it needs it.", framework.name),
           {{{variable, value}}}};
+}
+
+Fix emptyContainer(const Text& variable, const char* toHost) {
+  return {tr("Do not keep GPU arrays in {variable}: store copies on the host ({code}), or empty it "
+             "after each use.", variable, toHost)};
 }
 
 std::optional<Fix> fixFor(const Framework* framework, Remedy remedy, const Facts& facts,
@@ -109,7 +165,10 @@ std::vector<const Framework*> frameworksInUse(const Facts& facts) {
     const auto isOnStack = [&](const std::string& package) {
       return isInPackage(stackOfError(facts), package);
     };
-    if (framework == error.framework || std::ranges::count(error.tools, framework) != 0 ||
+    const bool hasRefused = framework == facts.poolOwner && framework != &kPyTorch &&
+                            facts.failure && facts.failure->isTensorRefusal;
+    if (hasRefused || framework == error.framework ||
+        std::ranges::count(error.tools, framework) != 0 ||
         std::ranges::any_of(framework->packages, isOnStack))
       used.push_back(framework);
   }

@@ -16,7 +16,7 @@ std::span<const Framework* const> frameworks();
 // The general table of messages with every framework's rows.
 const Messages& allMessages();
 
-// Whose pool and tensors the facts show. A recorded tensor is PyTorch's.
+// Whose pool and tensors the facts show. PyTorch, if nothing says.
 const Framework& poolOwner(const Facts& facts);
 
 // Whether a frame lies in the Python package or the native library of that name.
@@ -28,8 +28,24 @@ const Framework* upFrontFrameworkIn(const Stack& stack);
 // The framework that took a block at this stack, and what for. Both are null if none says.
 std::pair<const Framework*, const BlockSign*> purposeOfBlock(const Stack& stack);
 
-// Whether a framework's own allocator made this call to the driver, for the pool of its tensors.
-bool isFromTensorPool(const Definitions& definitions, const format::Origin& origin);
+// The framework of a recorded tensor. One that a later cuwhy recorded is called "the framework".
+const Framework& ownerOfTensor(const Definitions& definitions, const format::Origin& origin);
+
+// The framework whose pool library made this call to the driver itself. May be null.
+const Framework* callerOfDriver(const Definitions& definitions, const format::Origin& origin);
+
+// The framework whose allocator made this call to the driver, if that pool's tensors are recorded.
+const Framework* poolFilledBy(const Definitions& definitions, const format::Origin& origin);
+inline bool isFromTensorPool(const Definitions& definitions, const format::Origin& origin) {
+  return poolFilledBy(definitions, origin) != nullptr;
+}
+
+// May be null.
+const Framework* frameworkOfPackage(const std::string& package);
+
+// The bytes of state that a model's optimizer keeps. Empty for an optimizer that we do not know.
+Bytes stateBytesOf(const Model& model);
+bool hasOption(const Model& model, const char* option);
 
 // In transformers' Trainer, and in a function of it whose name begins so.
 bool isInHuggingFaceTrainer(const Stack& stack, const char* function = "");
@@ -39,6 +55,9 @@ void addRole(const PythonFrame& frame, CodeRole& role);
 
 // For a framework's file: the setting that stops it from taking a block up front.
 Fix growOnDemand(const Framework& framework, const char* variable, const char* value);
+
+// Likewise: Remedy::EmptyContainer, with the code that copies a tensor to the host.
+Fix emptyContainer(const Text& variable, const char* toHost);
 
 // Empty for null, and if the framework has no way to do that.
 std::optional<Fix> fixFor(const Framework* framework, Remedy remedy, const Facts& facts,

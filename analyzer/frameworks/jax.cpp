@@ -1,4 +1,5 @@
 // JAX, and the messages of XLA, which TensorFlow prints too.
+#include "base/text_lines.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -30,17 +31,48 @@ bool readBufferStatistics(const SearchText& text, const SearchText& /*around*/,
   return true;
 }
 
-std::optional<Fix> jaxFix(Remedy remedy, const RemedyDetails& /*details*/, const Facts& /*facts*/) {
-  if (remedy == Remedy::ResizeUpFrontBlock)
-    return growOnDemand(kJax, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
-  if (remedy == Remedy::RaiseOwnLimit)
-    return Fix{tr("JAX keeps to 75% of the GPU unless it is given more."),
-               {{{"XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95"}}}};
-  if (remedy == Remedy::UseLess)
-    return Fix{
-        tr("Work on smaller arrays at a time. JAX keeps to 75% of the GPU unless "
-           "XLA_PYTHON_CLIENT_MEM_FRACTION gives it more.")};
-  return std::nullopt;
+Label readJaxLabel(const std::string& label) {
+  return {label, label.starts_with("temporaries") ? std::optional(Category::Activation) : std::nullopt};
+}
+
+void addJaxRole(const PythonFrame& frame, CodeRole& role) {
+  role.makesParameters |= frame.file.ends_with("/jax/_src/nn/initializers.py") ||
+                          (contains(frame.file, "/flax/") && frame.function == "param");
+}
+
+// JAX refuses to have both of the variable's names.
+Fix raiseJaxShare(const Facts& facts) {
+  const bool hasNewName = std::ranges::any_of(facts.processes, [](const ProcessFacts& process) {
+    return process.environment.contains("XLA_CLIENT_MEM_FRACTION");
+  });
+  return {tr("JAX keeps to 75% of the GPU unless it is given more."),
+          {{{hasNewName ? "XLA_CLIENT_MEM_FRACTION" : "XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95"}}}};
+}
+
+std::optional<Fix> jaxFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
+  switch (remedy) {
+    case Remedy::ResizeUpFrontBlock:
+      return growOnDemand(kJax, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    case Remedy::RaiseOwnLimit:
+      return raiseJaxShare(facts);
+    case Remedy::Defragment:
+      return Fix{tr("Use an allocator that needs no single free piece."),
+                 {{{"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"}}}};
+    case Remedy::ShrinkBlock:
+      if (details.fraction <= 0) return std::nullopt;
+      return Fix{tr("Call it on {percent}% of this batch or less. Or recompute its activations "
+                    "with jax.checkpoint, or give up its inputs with donate_argnums.",
+                    static_cast<int>(details.fraction * 100)),
+                 {{}, {{"batch_fraction", details.fraction}}}};
+    case Remedy::EmptyContainer:
+      return emptyContainer(details.place, "jax.device_get");
+    case Remedy::UseLess:
+      return Fix{
+          tr("Work on smaller arrays at a time. JAX keeps to 75% of the GPU unless "
+             "XLA_PYTHON_CLIENT_MEM_FRACTION gives it more.")};
+    default:
+      return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -54,6 +86,12 @@ const Framework kJax{
                  {"BufferAssignment OOM Debugging", 4, ErrorKind::None, readBufferStatistics},
                  {"ran out of memory trying to allocate", 4, ErrorKind::None, readXla}},
     .logSigns = {"XlaRuntimeError", "JaxRuntimeError"},
+    .plumbing = {"-packages/jax/", "-packages/jaxlib/"},
+    .readLabel = readJaxLabel,
+    .pool = Framework::Pool::Arena,
+    .poolLibrary = "xla_cuda_plugin",
+    .isPoolKnownByLibrary = true,
+    .addRole = addJaxRole,
     .upFront = Framework::UpFront::ShareByDefault,
     .fixFor = jaxFix};
 

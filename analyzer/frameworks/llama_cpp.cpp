@@ -1,4 +1,6 @@
 // llama.cpp, and other programs on ggml.
+#include <regex>
+
 #include "errors/memory_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
@@ -28,6 +30,36 @@ int64_t optionOf(const Facts& facts, std::string_view brief, std::string_view fu
   return value;
 }
 
+// The cache's tensors are called cache_k_l0, cache_v_l0 and so on.
+Label readGgmlLabel(const std::string& label) {
+  static const std::regex kLayer("_l([0-9]+)$");
+  if (label.starts_with("cache_"))
+    return {std::regex_replace(label, kLayer, ".$1"), Category::KvCache};
+  return {label, label == "compute buffer" ? Category::Activation : Category::Parameter};
+}
+
+// What is not in a layer goes to the GPU first, and counts as one.
+std::optional<Fix> offloadFewerLayers(double fraction, const Failure& failure) {
+  const uint64_t layers = failure.poolFigure("layers").value_or(0);
+  const uint64_t inLayers = failure.poolFigure("layer_bytes").value_or(0);
+  if (layers == 0 || inLayers < layers || !failure.requested) return std::nullopt;
+  const auto room = static_cast<uint64_t>(static_cast<double>(*failure.requested) * fraction);
+  const uint64_t count =
+      minusOrZero(room, minusOrZero(*failure.requested, inLayers)) / (inLayers / layers);
+  return Fix{tr("Pass -ngl {layers} or less, or use a smaller quantisation.", count),
+             {{}, {{"layers", static_cast<double>(count)}, {"fraction", fraction}}}};
+}
+
+// A cache's tensor has a row for each token, for each sequence.
+int64_t contextOf(const Facts& facts) {
+  const auto& tensor = facts.failure->tensor;
+  if (!tensor || tensor->sizes.size() < 2 || !facts.failure->label.starts_with("cache_"))
+    return optionOf(facts, "-c", "--ctx-size");
+  double tokens = 1;
+  for (size_t i = 1; i < tensor->sizes.size(); ++i) tokens *= static_cast<double>(tensor->sizes[i]);
+  return static_cast<int64_t>(std::clamp(tokens, 0.0, 0x1p32));
+}
+
 std::optional<Fix> shrinkBuffer(const RemedyDetails& details, const Facts& facts) {
   const auto partOf = [&](int64_t whole) {
     return static_cast<int64_t>(static_cast<double>(whole) * details.fraction);
@@ -35,6 +67,7 @@ std::optional<Fix> shrinkBuffer(const RemedyDetails& details, const Facts& facts
   const Change share{{}, {{"fraction", details.fraction}}};
   if (partOf(100) == 0) return std::nullopt;
   if (details.category == Category::Parameter) {
+    if (auto fix = offloadFewerLayers(details.fraction, *facts.failure)) return fix;
     return Fix{tr("Lower -ngl to {percent}% of the layers that it has now, or use a smaller "
                   "quantisation.",
                   partOf(100)),
@@ -42,7 +75,7 @@ std::optional<Fix> shrinkBuffer(const RemedyDetails& details, const Facts& facts
   }
   if (details.category == Category::KvCache) {
     const int64_t tokens =
-        partOf(optionOf(facts, "-c", "--ctx-size")) / kContextStep * kContextStep;
+        partOf(contextOf(facts)) / kContextStep * kContextStep;
     return tokens != 0 ? Fix{tr("Pass -c {tokens} or less.", tokens),
                              {{}, {{"tokens", static_cast<double>(tokens)}}}}
                        : Fix{tr("Shorten the context with -c, to {percent}% of its length or less.",
@@ -74,6 +107,8 @@ const Framework kLlamaCpp{
                {"llama_model::load_tensors", Category::Parameter, "weights"},
                {"ggml_gallocr_reserve", Category::Activation, "compute buffer"}},
     .onlyInfers = true,
+    .readLabel = readGgmlLabel,
+    .pool = Framework::Pool::Exact,
     .fixFor = llamaCppFix};
 
 }  // namespace cuwhy

@@ -46,6 +46,8 @@ const Framework kOnnxRuntime{
                  {"is smaller than requested bytes", 7, ErrorKind::None, readOnnxLimit}},
     .logSigns = {"[ONNXRuntimeError]"},
     .onlyInfers = true,
+    .plumbing = {"-packages/onnxruntime/"},
+    .poolLibrary = "libonnxruntime_providers_cuda",
     .fixFor = onnxRuntimeFix};
 
 }  // namespace cuwhy

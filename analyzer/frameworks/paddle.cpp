@@ -1,4 +1,5 @@
 // PaddlePaddle.
+#include "base/text_lines.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -17,13 +18,62 @@ bool readPaddle(const SearchText& text, const SearchText& /*around*/, ErrorRepor
   return true;
 }
 
-std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& /*details*/,
-                             const Facts& /*facts*/) {
-  if (remedy == Remedy::ResizeUpFrontBlock)
-    return growOnDemand(kPaddle, "FLAGS_allocator_strategy", "auto_growth");
-  if (remedy == Remedy::RaiseOwnLimit)
-    return Fix{tr("Lift Paddle's own limit."), {{{"FLAGS_gpu_memory_limit_mb", "0"}}}};
+void addPaddleRole(const PythonFrame& frame, CodeRole& role) {
+  if (!contains(frame.file, "/paddle/")) return;
+  const std::string& function = frame.function;
+  if (role.module == nullptr && !role.startsBackward) {
+    role.isInOptimizer |= containsAny(frame.file, {"/paddle/optimizer/", "/paddle/nn/clip.py"});
+    role.makesParameters |= function == "create_parameter" || function == "_apply";
+    role.startsBackward |= function == "backward" || (function == "grad" && contains(frame.file, "/dygraph/base.py"));
+  }
+  role.loadsCheckpoint |= function == "load" && frame.file.ends_with("/framework/io.py");
+  role.isInCustomFunction |= contains(frame.file, "/recompute/");
+}
+
+std::optional<uint64_t> countPaddleState(const Model& model) {
+  const auto isOneOf = [&](std::initializer_list<const char*> names) {
+    return std::ranges::count(names, model.optimizer) != 0;
+  };
+  if (isOneOf({"Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adadelta", "Lamb", "Rprop"}))
+    return hasOption(model, "amsgrad") ? 3 : 2;
+  if (model.optimizer == "RMSProp") return 3;
+  if (isOneOf({"Momentum", "Adagrad"})) return 1;
+  if (isOneOf({"SGD", ""})) return 0;
   return std::nullopt;
+}
+
+std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const Facts& /*facts*/) {
+  const Text& place = details.place;
+  switch (remedy) {
+    case Remedy::ResizeUpFrontBlock:
+      return growOnDemand(kPaddle, "FLAGS_allocator_strategy", "auto_growth");
+    case Remedy::RaiseOwnLimit:
+      return Fix{tr("Lift Paddle's own limit."), {{{"FLAGS_gpu_memory_limit_mb", "0"}}}};
+    case Remedy::Defragment:
+      return Fix{tr("Make long-lived tensors before the large short-lived ones, or call {function} "
+                    "between the two.", "paddle.device.cuda.empty_cache()")};
+    case Remedy::EmptyCache:
+      return Fix{tr("Call {function} before {place}.", "paddle.device.cuda.empty_cache()", place)};
+    case Remedy::Checkpoint:
+      return Fix{tr("Recompute activations in the backward pass: call each layer through "
+                    "paddle.distributed.fleet.utils.recompute.")};
+    case Remedy::MixPrecision:
+      return Fix{tr("Run the forward pass and the loss inside `with paddle.amp.auto_cast():`.")};
+    case Remedy::TurnOffGradients:
+      return Fix{tr("Put this inside `with paddle.no_grad():` {line}", place)};
+    case Remedy::TurnOffGradientsInEvaluation:
+      return Fix{
+          tr("Turn gradients off while the model is evaluated, and only then: call it inside "
+             "`with paddle.set_grad_enabled(model.training):`.")};
+    case Remedy::EmptyContainer:
+      return emptyContainer(place, ".item(), .numpy()");
+    case Remedy::Freeze:
+      return Fix{tr("set stop_gradient = True on its parameters")};
+    case Remedy::Shard:
+      return Fix{verbatim("paddle.distributed.sharding.group_sharded_parallel")};
+    default:
+      return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -34,6 +84,12 @@ const Framework kPaddle{
     .messages = {{"Out of memory error on GPU", 7, ErrorKind::None, readPaddle}},
     .frames = {{"/paddle/optimizer/", "", Activity::Optimizing},
                {"/paddle/", "backward", Activity::Training}},
+    .plumbing = {"-packages/paddle/", "<decorator-gen-", "-packages/decorator"},
+    .stateCopiesOf = countPaddleState,
+    .poolLibrary = "libphi",
+    .hasAdapter = true,
+    .hasModules = true,
+    .addRole = addPaddleRole,
     .upFront = Framework::UpFront::ShareIfAsked,
     .fixFor = paddleFix};
 

@@ -10,10 +10,13 @@
 #include "base/text_lines.h"
 #include "common/settings.h"
 #include "errors/messages.h"
-#include "frameworks/frameworks.h"
+#include "frameworks/tensor_makers.h"
 
 namespace cuwhy {
 namespace {
+
+constexpr std::string_view kDdpFile = "/torch/nn/parallel/distributed.py";
+constexpr const char* kFsdpGathered = "FSDP all-gather";
 
 // Up to 2.0 the figures are in brackets, and from 2.1 in sentences.
 bool readPyTorch(const SearchText& whole, const SearchText& around, ErrorReport& report) {
@@ -177,6 +180,21 @@ Fix chooseGpuByRank(const RemedyDetails& details, const Facts& facts) {
          rank, details.place, details.device)};
 }
 
+std::optional<uint64_t> countTorchState(const Model& model) {
+  const auto isOneOf = [&](std::initializer_list<const char*> names) {
+    return std::ranges::count(names, model.optimizer) != 0;
+  };
+  const auto count = [&](const char* option) -> uint64_t {
+    return hasOption(model, option) ? 1 : 0;
+  };
+  if (isOneOf({"Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adadelta", "Rprop", "FusedAdam"}))
+    return 2 + count("amsgrad");
+  if (model.optimizer == "RMSprop") return 1 + count("momentum") + count("centered");
+  if (isOneOf({"Adagrad", "ASGD", "Muon", "Lion"})) return 1;
+  if (isOneOf({"SGD", ""})) return count("momentum");
+  return std::nullopt;
+}
+
 std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   const Text& place = details.place;
   switch (remedy) {
@@ -239,6 +257,24 @@ std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const
           tr("Move predictions off the GPU as they are gathered: call .cpu() on what is kept from "
              "{place}.",
              place)};
+    case Remedy::TurnOffGradientsInEvaluation:
+      return Fix{
+          tr("Turn gradients off while the model is evaluated, and only then: call it inside "
+             "`with torch.set_grad_enabled(model.training):`.")};
+    case Remedy::EmptyContainer:
+      return Fix{tr("Do not keep GPU tensors in {variable}: store .item() or .detach().cpu() of them, "
+          "or empty it after each use.", place)};
+    case Remedy::Freeze:
+      return Fix{tr("call requires_grad_(False) on it")};
+    case Remedy::QuantiseOptimizer:
+      return Fix{tr("8-bit Adam")};
+    case Remedy::Shard:
+      return Fix{tr("FSDP or ZeRO-3")};
+    case Remedy::FuseAttention:
+      if (facts.frameworkVersion.starts_with("1.")) return std::nullopt;
+      return Fix{tr("For attention, torch.nn.functional.scaled_dot_product_attention never stores it.")};
+    case Remedy::FindBatchByTrying:
+      return Fix{tr("`cuwhy fix` finds that out by trying.")};
     default:
       return std::nullopt;
   }
@@ -310,7 +346,28 @@ const Framework kPyTorch{
                {"", "load_model", Activity::Loading},
                {"", "load_weights", Activity::Loading}},
     .refusesOnlyForDriver = true,
+    .plumbing = {"-packages/torch/", "-packages/triton/"},
+    .makers = {{kDdpFile, "_ddp_init_helper", Category::Gradient, kDdpBuckets, true},
+    // After the first backward pass, DDP makes them again in the order of the gradients.
+    {kDdpFile, "_pre_forward", Category::Gradient, kDdpBuckets, true},
+    {kDdpFile, "forward", Category::Gradient, kDdpBuckets, true},
+
+    {"/_fsdp_init.py", "_move_states_to_device", Category::Parameter},
+    {"/_fsdp_param.py", "_init_sharded_param", Category::Parameter},
+    {"/_fsdp_param.py", "reset_sharded_param", Category::Parameter},
+    {"/_fsdp_param.py", "alloc_storage", Category::Parameter, kFsdpGathered},
+    {"/_fsdp_collectives.py", "foreach_all_gather", Category::Parameter, kFsdpGathered},
+    {"/_fsdp_collectives.py", "foreach_reduce", Category::Gradient, "FSDP reduce-scatter"},
+
+    {"/bitsandbytes/nn/modules.py", "_quantize", Category::Parameter},
+    {"/bitsandbytes/nn/modules.py", "from_prequantized", Category::Parameter},
+    {"/bitsandbytes/nn/modules.py", "cuda", Category::Parameter}},
+    .stateCopiesOf = countTorchState,
+    .pool = Framework::Pool::Segments,
     .poolLibrary = "libc10_cuda.so",
+    .isPoolKnownByLibrary = true,
+    .hasAdapter = true,
+    .hasModules = true,
     .addRole = addPyTorchRole,
     .fixFor = pyTorchFix};
 
@@ -375,30 +432,9 @@ std::pair<std::string, std::string> allocatorVariable(
   return {"PYTORCH_CUDA_ALLOC_CONF", ""};
 }
 
-bool hasOption(const Model& model, const char* option) {
-  return model.options.find(option) != std::string::npos;
-}
-
-Bytes stateBytesOf(const Model& model) {
-  const auto isOneOf = [&](std::initializer_list<const char*> names) {
-    return std::ranges::count(names, model.optimizer) != 0;
-  };
-  const auto count = [&](const char* option) -> uint64_t {
-    return hasOption(model, option) ? 1 : 0;
-  };
-  if (isOneOf({"Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adadelta", "Rprop", "FusedAdam"})) {
-    return model.trainedBytes * (2 + count("amsgrad"));
-  }
-  if (model.optimizer == "RMSprop")
-    return model.trainedBytes * (1 + count("momentum") + count("centered"));
-  if (isOneOf({"Adagrad", "ASGD", "Muon", "Lion"})) return model.trainedBytes;
-  if (isOneOf({"SGD", ""})) return model.trainedBytes * count("momentum");
-  return std::nullopt;
-}
-
 // From PyTorch 2 on, an adaptive optimizer makes its denominators for all parameters at once.
 bool stepTakesScratch(const Model& model, const Facts& facts) {
-  return stateBytesOf(model) > 0U && model.optimizer != "SGD" && !hasOption(model, "fused") &&
+  return (model.framework == nullptr || model.framework == &kPyTorch) && stateBytesOf(model) > 0U && model.optimizer != "SGD" && !hasOption(model, "fused") &&
          !hasOption(model, "single") && !facts.frameworkVersion.starts_with("1.");
 }
 

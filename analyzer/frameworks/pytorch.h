@@ -1,8 +1,7 @@
 // What other folders ask about PyTorch's stacks and settings.
 #pragma once
 
-#include "facts/facts.h"
-#include "facts/framework.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 
@@ -22,11 +21,6 @@ bool isUnderPyTorch(const Definitions& definitions, const format::Origin& origin
 // The variable that configures its allocator in this environment, and its value.
 std::pair<std::string, std::string> allocatorVariable(
     const std::map<std::string, std::string>& environment);
-
-bool hasOption(const Model& model, const char* option);
-
-// The bytes of state that a model's optimizer keeps. Empty for an optimizer that we do not know.
-Bytes stateBytesOf(const Model& model);
 
 // Whether the optimizer's step takes as much again as the trained parameters, for a moment.
 bool stepTakesScratch(const Model& model, const Facts& facts);

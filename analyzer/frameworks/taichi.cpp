@@ -30,8 +30,14 @@ std::optional<Fix> resizeTaichiBlock(uint64_t room) {
              {{{"TI_DEVICE_MEMORY_GB", size}}}};
 }
 
-std::optional<Fix> taichiFix(Remedy remedy, const RemedyDetails& details, const Facts& /*facts*/) {
+std::optional<Fix> taichiFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   if (remedy == Remedy::ResizeUpFrontBlock) return resizeTaichiBlock(details.bytes);
+  if (remedy == Remedy::EmptyContainer) return emptyContainer(details.place, ".to_numpy()");
+  const bool hasBlock = std::ranges::any_of(facts.holders, [](const Holder& holder) {
+    return !holder.shape && holder.bytes >= kGiB / 4 && isTaichiStarting(holder.stack);
+  });
+  if (remedy == Remedy::UseLess && facts.coverage.driver && !hasBlock)
+    return Fix{tr("Make the largest fields and arrays smaller, or give them a smaller type.")};
   if (remedy == Remedy::UseLess)
     return Fix{tr("Give ti.init a smaller device_memory_GB: by default it takes 1 GiB at once.")};
   return std::nullopt;
@@ -43,7 +49,8 @@ const Framework kTaichi{.name = "Taichi",
                         .packages = {"taichi"},
                         .signs = {"cuda_driver.h"},
                         .refusesOnlyForDriver = true,
-                        .upFront = Framework::UpFront::FixedSize,
+.plumbing = {"-packages/taichi/"},
+.upFront = Framework::UpFront::FixedSize,
                         .isUpFrontCall = isTaichiStarting,
                         .fixFor = taichiFix};
 

@@ -4,46 +4,36 @@
 #include <cctype>
 #include <string>
 
+#include "frameworks/frameworks.h"
+
 namespace cuwhy {
 namespace {
 
-constexpr std::string_view kDdpFile = "/torch/nn/parallel/distributed.py";
-constexpr const char* kFsdpGathered = "FSDP all-gather";
-constexpr const char* kFsdpReduced = "FSDP reduce-scatter";
-
-constexpr TensorMaker kTensorMakers[] = {
-    {kDdpFile, "_ddp_init_helper", Category::Gradient, kDdpBuckets, true},
-    // After the first backward pass, DDP makes them again in the order of the gradients.
-    {kDdpFile, "_pre_forward", Category::Gradient, kDdpBuckets, true},
-    {kDdpFile, "forward", Category::Gradient, kDdpBuckets, true},
-
-    {"/_fsdp_init.py", "_move_states_to_device", Category::Parameter},
-    {"/_fsdp_param.py", "_init_sharded_param", Category::Parameter},
-    {"/_fsdp_param.py", "reset_sharded_param", Category::Parameter},
-    {"/_fsdp_param.py", "alloc_storage", Category::Parameter, kFsdpGathered},
-    {"/_fsdp_collectives.py", "foreach_all_gather", Category::Parameter, kFsdpGathered},
-    {"/_fsdp_collectives.py", "foreach_reduce", Category::Gradient, kFsdpReduced},
-
-    {"/bitsandbytes/nn/modules.py", "_quantize", Category::Parameter},
-    {"/bitsandbytes/nn/modules.py", "from_prequantized", Category::Parameter},
-    {"/bitsandbytes/nn/modules.py", "cuda", Category::Parameter},
-
-    {"/transformers/cache_utils.py", "", Category::KvCache},
-    {"/gpu_model_runner.py", "_allocate_kv_cache", Category::KvCache},
-    {"/vllm/worker/cache_engine.py", "_allocate_kv_cache", Category::KvCache},
-    {"/mem_cache/memory_pool.py", "_create_buffers", Category::KvCache},
-};
+const TensorMaker* makerAt(const PythonFrame& frame, bool isInnermost) {
+  for (const Framework* framework : frameworks()) {
+    for (const TensorMaker& maker : framework->makers) {
+      if (frame.file.ends_with(maker.file) && frame.function.starts_with(maker.function) &&
+          (!maker.isInnermost || isInnermost))
+        return &maker;
+    }
+  }
+  return nullptr;
+}
 
 }  // namespace
 
 const TensorMaker* findTensorMaker(const std::vector<const PythonFrame*>& stack) {
   for (const PythonFrame* frame : stack) {
     if (frame->module != 0) break;
-    for (const TensorMaker& maker : kTensorMakers) {
-      if (frame->file.ends_with(maker.file) && frame->function.starts_with(maker.function) &&
-          (!maker.isInnermost || frame == stack.front()))
-        return &maker;
-    }
+    if (const TensorMaker* maker = makerAt(*frame, frame == stack.front())) return maker;
+  }
+  return findMakerWithOwnPool(stack);
+}
+
+const TensorMaker* findMakerWithOwnPool(const std::vector<const PythonFrame*>& stack) {
+  for (const PythonFrame* frame : stack) {
+    if (const TensorMaker* maker = makerAt(*frame, false); maker != nullptr && maker->hasOwnPool)
+      return maker;
   }
   return nullptr;
 }

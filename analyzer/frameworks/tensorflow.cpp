@@ -1,4 +1,5 @@
 // TensorFlow.
+#include "base/text_lines.h"
 #include "errors/memory_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
@@ -43,15 +44,36 @@ void readPoolStatistics(const SearchText& log, ErrorReport& report) {
   report.live = report.reserved = plausible(bytesAfter(statistics, "InUse:"));
 }
 
-std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& /*details*/,
-                                 const Facts& /*facts*/) {
-  if (remedy == Remedy::ResizeUpFrontBlock)
-    return growOnDemand(kTensorFlow, "TF_FORCE_GPU_ALLOW_GROWTH", "true");
-  if (remedy == Remedy::RaiseOwnLimit)
-    return Fix{
-        tr("Raise memory_limit in the logical device's configuration, or "
-           "per_process_gpu_memory_fraction.")};
-  return std::nullopt;
+void addTensorFlowRole(const PythonFrame& frame, CodeRole& role) {
+  if (!contains(frame.file, "/keras/")) return;
+  role.isInOptimizer |= contains(frame.file, "/optimizers/");
+  role.makesParameters |= frame.function == "add_weight";
+}
+
+std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
+  switch (remedy) {
+    case Remedy::ResizeUpFrontBlock:
+      return growOnDemand(kTensorFlow, "TF_FORCE_GPU_ALLOW_GROWTH", "true");
+    case Remedy::RaiseOwnLimit:
+      if (const uint64_t mebibytes = details.bytes / kMiB)
+        return Fix{tr("Before the first tensor, call tf.config.set_logical_device_configuration(gpu, "
+                      "[tf.config.LogicalDeviceConfiguration(memory_limit={mebibytes})]).", mebibytes),
+                   {{}, {{"memory_limit", static_cast<double>(mebibytes)}}}};
+      return Fix{
+          tr("Raise memory_limit in the logical device's configuration, or "
+             "per_process_gpu_memory_fraction.")};
+    case Remedy::Defragment:
+      return Fix{tr("Use an allocator that needs no single free piece."),
+                 {{{"TF_GPU_ALLOCATOR", "cuda_malloc_async"}}}};
+    case Remedy::KeepNumbers:
+      return Fix{tr("Keep copies on the host between steps: call .numpy() on what is kept from {place}.",
+                    details.place)};
+    case Remedy::UseLess:
+      if (!facts.coverage.tensors) return std::nullopt;
+      return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};
+    default:
+      return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -72,6 +94,11 @@ const Framework kTensorFlow{
                  "GEMM launch failed", "Dst tensor is not initialized"},
     .readLog = readPoolStatistics,
     .frames = {{"/keras/", "fit", Activity::Training}},
+    .plumbing = {"-packages/tensorflow/", "-packages/keras/"},
+    .pool = Framework::Pool::Arena,
+    .poolLibrary = "libtensorflow_framework",
+    .hasAdapter = true,
+    .addRole = addTensorFlowRole,
     .upFront = Framework::UpFront::ShareByDefault,
     .fixFor = tensorFlowFix};
 

@@ -96,6 +96,7 @@ const Framework kTransformers{
                {"/accelerate/", "dispatch_model", Activity::Loading},
                {"/peft/", "prepare_model_for_", Activity::Loading},
                {"", "from_pretrained", Activity::Loading}},
+    .makers = {{"/transformers/cache_utils.py", "", Category::KvCache}},
     .fixFor = transformersFix};
 
 bool isInHuggingFaceTrainer(const Stack& stack, const char* function) {

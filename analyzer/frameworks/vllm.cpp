@@ -89,6 +89,13 @@ const Framework kVllm{
                {"/vllm/", "initialize_kv_cache", Activity::WarmingUp}},
     .onlyInfers = true,
     .isServer = true,
+    .makers = {{"/gpu_model_runner.py", "_allocate_kv_cache", Category::KvCache},
+               {"/vllm/worker/cache_engine.py", "_allocate_kv_cache", Category::KvCache},
+               {"/attn_utils.py", "_allocate_kv_cache", Category::KvCache},
+               {"/attn_utils.py", "allocate_kv_cache", Category::KvCache},
+               {"/utils.py", "allocate_kv_cache", Category::KvCache},
+               {"/model_loader/base_loader.py", "load_model", Category::Parameter},
+               {.file = "/vllm/compilation/cuda_graph.py", .function = "__call__", .name = "CUDA graphs", .hasOwnPool = true}},
     .upFront = Framework::UpFront::Cache,
     .isUpFrontCall = isMakingCache,
     .fixFor = vllmFix};

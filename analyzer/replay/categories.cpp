@@ -1,5 +1,7 @@
 #include "replay/categories.h"
 
+#include "frameworks/frameworks.h"
+
 namespace cuwhy {
 
 void Categories::addParameter(const format::BlockBegin& tensor) {
@@ -8,7 +10,19 @@ void Categories::addParameter(const format::BlockBegin& tensor) {
   }
 }
 
+const Label& Categories::labelOf(const format::BlockBegin& tensor) {
+  static const Label kNone;
+  if (tensor.origin.pool() == 0) return kNone;
+  const auto [found, isNew] = labels_.try_emplace(tensor.shape);
+  if (const std::string label = isNew ? definitions_.labelOf(tensor.shape) : ""; !label.empty()) {
+    const auto read = ownerOfTensor(definitions_, tensor.origin).readLabel;
+    found->second = read != nullptr ? read(label) : Label{label};
+  }
+  return found->second;
+}
+
 Category Categories::of(const format::BlockBegin& tensor) {
+  if (const auto category = labelOf(tensor).category) return *category;
   if (const TensorMaker* maker = makerOf(tensor.origin)) return maker->category;
   if (tensor.shape == 0 && !definitions_.shapes.empty()) return Category::Other;
   const CodeRole& role = roles_.of(tensor.origin.pythonStack);

@@ -21,6 +21,9 @@ class Categories {
 
   Category of(const format::BlockBegin& tensor);
 
+  // Empty unless its framework names it.
+  const Label& labelOf(const format::BlockBegin& tensor);
+
   // May be null.
   const TensorMaker* makerOf(const format::Origin& origin);
   // In training, cached keys and values are saved for the backward pass like any activation.
@@ -34,6 +37,7 @@ class Categories {
   std::set<std::vector<int64_t>> parameterSizes_;
   std::unordered_map<uint32_t, bool> fitsParameter_;
   std::unordered_map<uint32_t, const TensorMaker*> makers_;
+  std::unordered_map<uint32_t, Label> labels_;  // by shape
 };
 
 }  // namespace cuwhy

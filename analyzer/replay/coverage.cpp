@@ -44,17 +44,15 @@ void addLayerCoverage(const Definitions& definitions, const ProcessFacts& proces
   for (const auto& [layer, why] : definitions.layersOff)
     addOnce(facts.gaps, tr("No {layer} were recorded: {reason}.", layer, why));
 
-  // A version of PyTorch whose functions have other names never calls those hooks.
-  const bool usesPool = std::ranges::any_of(definitions.nativeStacks, [&](const auto& stack) {
-    return isFromTensorPool(definitions, {.nativeStack = stack.first});
-  });
-  if (!usesPool || process.peak <= 16 * kMiB) return;
-  if (!process.peakTensors) {
+  // A version whose functions have other names never calls those hooks.
+  if (process.peak <= 16 * kMiB || (process.peakTensors && !definitions.shapes.empty())) return;
+  for (const auto& [id, stack] : definitions.nativeStacks) {
+    const Framework* caller = callerOfDriver(definitions, {.nativeStack = id});
+    if (caller == nullptr || !caller->hasAdapter) continue;
     addOnce(facts.gaps,
-            tr("No tensors were recorded: this PyTorch lacks the functions that cuwhy hooks."));
-  } else if (definitions.shapes.empty()) {
-    addOnce(facts.gaps,
-            tr("No shapes were recorded: this PyTorch lacks the functions that cuwhy hooks."));
+            process.peakTensors
+                ? tr("No shapes were recorded: this {framework} lacks the functions that cuwhy hooks.", caller->name)
+                : tr("No tensors were recorded: this {framework} lacks the functions that cuwhy hooks.", caller->name));
   }
 }
 

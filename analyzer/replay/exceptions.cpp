@@ -98,7 +98,9 @@ void settleFailures(const Exception& exception, const Definitions& definitions,
   }
   // We know what PyTorch raises for a failure. Other bindings may raise almost anything.
   const bool wasCaught =
-      decisive->last.api == format::Api::Framework ? !exception.report.is(ErrorKind::OutOfMemory)
+      decisive->last.api == format::Api::Framework
+          ? !exception.report.is(ErrorKind::OutOfMemory) &&
+                (decisive->last.origin.pool() == 0 || !wasRaisedAt(*decisive, definitions))
       : isUnderPyTorch(definitions, decisive->last.origin)
           ? !exception.report.is(ErrorKind::NamesGpu) &&
                 !exception.report.is(ErrorKind::OutOfMemory) && !exception.report.status

@@ -69,6 +69,10 @@ Failure describeFailure(size_t process, const FailureTracker& tracker,
   failure.stack = symbols.stackOf(definitions, outer.origin);
   failure.tensor = outer.shape;
   failure.isTensorRefusal = outer.api == format::Api::Framework;
+  failure.label = outer.label;
+  for (const Argument& figure : outer.arguments) {
+    if (failure.isTensorRefusal && figure.word) failure.poolFigures[figure.name] = *figure.word;
+  }
   // The call that a report names is the driver's, where the driver was asked.
   if (failure.isTensorRefusal && failure.inner) {
     failure.record = std::exchange(failure.inner, std::nullopt);
@@ -266,9 +270,16 @@ std::optional<SnapshotRequest> addFailure(std::optional<size_t> failed, const Re
       request = {{*failed, std::max(call.device, 0), call.time},
                  call.detail,
                  call.origin,
-                 failure.refusal() != nullptr ? failure.refusal()->capRefusal : std::nullopt};
+                 failure.refusal() != nullptr ? failure.refusal()->capRefusal : std::nullopt,
+                 failure.isRefusal(),
+                 failure.isTensorRefusal};
     }
-
+    // A graph's operators run on threads that have no Python frames.
+    if (facts.raised && failure.isTensorRefusal && facts.error().is(ErrorKind::OutOfMemory) &&
+        call.origin.pythonStack == 0 && call.origin.node == 0) {
+      const Stack& raised = facts.exception()->stack;
+      failure.stack.insert(failure.stack.end(), raised.begin(), raised.end());
+    }
   } else if (facts.raised && facts.error().is(ErrorKind::DuplicateGpu)) {
     request = {{*facts.raised, scans[*facts.raised].lastDevice, facts.exception()->time}, {}};
   } else if (auto failure =

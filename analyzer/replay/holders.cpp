@@ -81,16 +81,7 @@ class Sorter {
       tensor.category = categoryOf(tensor);
       addTensor(tensor);
     }
-    for (const auto& [name, direct] : held_.direct) {
-      const format::BlockBegin& block = direct.block;
-      const BlockSign* sign = placeOf(block.origin).purpose;
-      add({.bytes = block.bytes,
-           .count = countOf(block),
-           .category = sign != nullptr ? sign->category : Category::Other,
-           .name = sign != nullptr ? sign->name : direct.name,
-           .firstTime = block.header.time},
-          direct);
-    }
+    for (const auto& [name, direct] : held_.direct) addDirect(direct);
 
     stackGroups_.clear();
     places_.clear();
@@ -112,6 +103,7 @@ class Sorter {
   struct Part {
     Holder holder;
     format::Origin origin;
+    const PythonFrame* line = nullptr;
     KeeperSums keepers;
   };
   using Group = std::map<std::string, Part>;
@@ -142,8 +134,30 @@ class Sorter {
       return Category::Gradient;
     }
     // The interpreter would have named a living parameter.
-    if (category == Category::Parameter && hasNames_ && !tensor.hasEnded) return Category::Other;
+    if (category == Category::Parameter && hasNames_ && !tensor.hasEnded &&
+        ownerOfTensor(definitions_, block.origin).hasModules) return Category::Other;
     return category;
+  }
+
+  void addDirect(const HeldTensor& direct) {
+    const format::BlockBegin& block = direct.block;
+    const BlockSign* sign = placeOf(block.origin).purpose;
+    Holder holder{.bytes = block.bytes,
+                  .count = countOf(block),
+                  .category = sign != nullptr ? sign->category : Category::Other,
+                  .name = sign != nullptr ? sign->name : direct.name,
+                  .shape = direct.shape,
+                  .firstTime = block.header.time};
+    if (const Framework* caller = callerOfDriver(definitions_, block.origin);
+        holder.name.empty() && caller != nullptr && !isRecorded(*caller))
+      holder.name = std::string(caller->name) + "'s pool";
+    add(std::move(holder), direct);
+  }
+
+  bool isRecorded(const Framework& framework) const {
+    return framework.pool == Framework::Pool::Segments ||
+           std::ranges::any_of(definitions_.pools,
+                               [&](const auto& pool) { return pool.second == framework.name; });
   }
 
   void addTensor(const HeldTensor& tensor) {
@@ -151,12 +165,14 @@ class Sorter {
     Holder holder{.bytes = block.bytes,
                   .count = countOf(block),
                   .category = tensor.category,
-                  .name = tensor.name,
+                  .name = tensor.kind ? tensor.name : categories_.labelOf(block).name,
                   .owner = tensor.owner,
-                  .shape = definitions_.shape(block.shape),
+                  .shape = tensor.shape ? tensor.shape : definitions_.shape(block.shape),
                   .isTensor = true,
                   .firstTime = block.header.time};
-    if (holder.shape && !explainsSize(*holder.shape, block)) holder.shape.reset();
+    // PyTorch alone may record the shape of a tensor whose strides have gaps.
+    if (holder.shape && (block.origin.pool() == 0 || tensor.shape) && !explainsSize(*holder.shape, block))
+      holder.shape.reset();
     const PythonFrame* module = roles_.moduleOf(block.origin);
     if (const TensorMaker* maker = categories_.makerOf(block.origin);
         maker != nullptr && *maker->name != 0 &&
@@ -192,17 +208,26 @@ class Sorter {
     return found->second;
   }
 
+  // No stack's group has such a number.
+  size_t groupOfLine(const PythonFrame& line) {
+    return ~lineGroups_.try_emplace({line.file, line.line}, lineGroups_.size()).first->second;
+  }
+
   void add(Holder one, const HeldTensor& tensor) {
     const format::Origin& origin = tensor.block.origin;
     const bool isException = tensor.keeper != nullptr && tensor.keeper->isException();
+    const size_t place = tensor.kind   ? 0
+                         : tensor.line ? groupOfLine(*tensor.line)
+                                       : placeOf(origin).group;
     Group& group = groups_[{nameOf(one.category), patternOf(one.name), one.owner, one.shape,
-                            one.isTensor, tensor.kind ? 0 : placeOf(origin).group, isException}];
+                            one.isTensor, place, isException}];
     Part& part = group[one.name];
     if (tensor.keeper != nullptr)
       part.keepers.add(KeptBytes{*tensor.keeper, one.bytes, one.firstTime});
     if (part.holder.count == 0) {
       part.holder = std::move(one);
       part.origin = origin;
+      part.line = tensor.line ? &*tensor.line : nullptr;
     } else {
       merge(part.holder, one);
     }
@@ -233,7 +258,8 @@ class Sorter {
   Holder holderOf(const Group& group) {
     const Part& first = group.begin()->second;
     Holder holder = first.holder;
-    holder.stack = symbols_.stackOf(definitions_, first.origin);
+    holder.stack = first.line != nullptr ? Stack{symbols_.frameOf(*first.line)}
+                                         : symbols_.stackOf(definitions_, first.origin);
     KeeperSums keepers;
     for (const auto& [name, part] : group) {
       if (&part != &first) merge(holder, part.holder);
@@ -259,6 +285,7 @@ class Sorter {
                       size_t, bool>,
            Group>
       groups_;
+  std::map<std::pair<std::string, int>, size_t> lineGroups_;
   std::map<std::string, uint64_t> layers_;
 };
 

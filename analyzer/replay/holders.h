@@ -17,13 +17,15 @@ struct HeldTensor {
   std::optional<format::NameKind> kind;
   std::string name;
   std::string owner;
+  std::optional<TensorShape> shape;  // where the hooks saw none
+  std::optional<PythonFrame> line;   // that declared it, if it is only part of a block
   const Keeper* keeper = nullptr;
   Category category = Category::Other;  // addHolders sets it
 };
 
 struct HeldBlocks {
   std::map<uint64_t, HeldTensor> tensors;
-  // Where PyTorch has another allocator, its tensors lie in these.
+  // The driver's blocks outside any pool whose tensors are known.
   std::multimap<uint64_t, HeldTensor> direct;
   std::set<Keeper> keepers;
   std::vector<const Keeper*> keepersOfUnreadGraphs;

@@ -46,6 +46,8 @@ void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
 }
 
 void LoopTracker::onBlockEnd(const ProcessState& /*now*/, const LiveBlock& live, BlockFate fate) {
+  // A compiled function has run, as a model is called.
+  if (live.block.origin.isScratch()) ++churn_;
   Site* site = siteOfBlock_[live];
   if (site == nullptr) return;
   site->liveBytes -= live.block.bytes;
@@ -69,11 +71,12 @@ void LoopTracker::addRefusal(const format::Origin& origin, uint64_t bytes,
   refusedShape_ = std::move(shape);
 }
 
-// What the job asks for: PyTorch's tensors and not its segments, a pool's blocks and not its
+// What the job asks for: a framework's tensors and not its segments, a pool's blocks and not its
 // reserve.
 bool LoopTracker::isTracked(const format::BlockBegin& block) {
   if (std::max<int>(block.device, 0) != device_) return false;
-  if (block.kind == BlockKind::Tensor) return true;
+  if (block.kind == BlockKind::Tensor) return !block.origin.isScratch();
+  if (block.origin.pool() != 0) return false;
   if (block.kind == BlockKind::PoolReserve ||
       (!occupiesDevice(block.kind) && block.kind != BlockKind::PoolBlock)) {
     return false;

@@ -50,7 +50,10 @@ void RefusalTrackers::addFindings(const SnapshotRequest& request, Symbols& symbo
   const std::optional<TensorShape>& shape = facts.failure->tensor;
   std::optional<Leak> joined;
   if (const auto& origin = request.failed) {
-    loops_.addRefusal(*origin, facts.failure->requested.value_or(0), shape);
+    // A function's temporaries are not one of its line's tensors.
+    const Bytes bytes = facts.failure->requested;
+    const bool isScratch = facts.failure->poolFigure("temporaries") == bytes;
+    loops_.addRefusal(*origin, isScratch ? 0 : bytes.value_or(0), shape);
     joined = joins_.leakAtRefusal(*origin, shape, symbols);
     facts.kvCache = caches_.cacheAtRefusal(*origin, shape, symbols);
     facts.readSize = readSizes_.sizeAtRefusal(*origin, shape, symbols);

@@ -1,6 +1,9 @@
 #include "replay/replay.h"
 
 #include <algorithm>
+#include <sstream>
+
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 
@@ -174,7 +177,7 @@ void Replay::Track::endBlock(const LiveBlock& live, BlockFate fate) {
 void Replay::Track::playName() {
   using format::NameKind;
   const auto name = next->record.as<format::Name>();
-  const auto texts = format::splitTexts(next->record.tailAfter<format::Name>(), 6);
+  const auto texts = format::splitTexts(next->record.tailAfter<format::Name>(), 7);
   if (format::namesTensor(name.kind)) {
     tell(&ReplayObserver::onTensorName,
          TensorName{name.address, name.kind, texts[0], texts[1], texts[2] == "frozen"});
@@ -184,9 +187,20 @@ void Replay::Track::playName() {
     tell(&ReplayObserver::onModel,
          Model{texts[0], name.address, texts[1] == "eval",
                std::strtoull(texts[2].c_str(), nullptr, 10),
-               std::strtoull(texts[3].c_str(), nullptr, 10), texts[4], texts[5]});
+               std::strtoull(texts[3].c_str(), nullptr, 10), texts[4], texts[5], namedFramework});
   } else if (name.kind == NameKind::Framework) {
+    namedFramework = frameworkOfPackage(texts[0]);
     tell(&ReplayObserver::onFrameworkVersion, texts[1]);
+  } else if (name.kind == NameKind::Array) {
+    ArrayShape array{name.address, {{}, texts[1]},
+                     std::strtoull(texts[3].c_str(), nullptr, 10),
+                     std::strtoull(texts[4].c_str(), nullptr, 10),
+                     {.file = texts[5],
+                      .line = std::max(static_cast<int>(std::strtol(texts[6].c_str(), nullptr, 10)), 0),
+                      .loadTime = state.definitions.loadTime}};
+    std::istringstream sizes(texts[2]);
+    for (int64_t size = 0; sizes >> size;) array.shape.sizes.push_back(size);
+    tell(&ReplayObserver::onArrayShape, array);
   } else if (name.kind == NameKind::Keeper) {
     tell(&ReplayObserver::onKeeper, readKeptTensors(name.address, texts));
   }

@@ -65,6 +65,15 @@ struct TensorName {
   bool isFrozen = false;
 };
 
+// The shape that the interpreter gave a block, or a part of one.
+struct ArrayShape {
+  uint64_t address = 0;  // 0 for a part, whose block is known only by its size
+  TensorShape shape;
+  uint64_t bytes = 0;       // of the part
+  uint64_t wholeBytes = 0;  // of all the parts of its block, which come one after another
+  PythonFrame line;
+};
+
 struct ModuleName {
   uint64_t address = 0;
   std::string path;
@@ -97,6 +106,7 @@ class ReplayObserver {
 
   // The interpreter's answers. Modules come in the order of their definition, then their model.
   virtual void onTensorName(const ProcessState&, const TensorName&) {}
+  virtual void onArrayShape(const ProcessState&, const ArrayShape&) {}
   virtual void onModuleName(const ProcessState&, const ModuleName&) {}
   virtual void onModel(const ProcessState&, const Model&) {}
   virtual void onFrameworkVersion(const ProcessState&, const std::string&) {}
@@ -142,6 +152,7 @@ class Replay {
     std::vector<ReplayObserver*> observers;
     std::vector<uint32_t> unusedNotes;
     uint32_t notes = 0;
+    const Framework* namedFramework = nullptr;  // whose models the interpreter is listing
 
     template <class... Parameters, class... Arguments>
     void tell(void (ReplayObserver::*method)(const ProcessState&, Parameters...),

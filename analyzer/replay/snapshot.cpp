@@ -14,15 +14,6 @@ using format::BlockKind;
 
 Bytes known(uint64_t bytes) { return bytes != format::kUnknown ? Bytes(bytes) : std::nullopt; }
 
-// The block that has the address, unless it has ended. May be null.
-template <class HeldByAddress>
-HeldTensor* livingBlockAt(HeldByAddress& blocks, uint64_t address) {
-  auto found = blocks.upper_bound(address);
-  if (found == blocks.begin()) return nullptr;
-  HeldTensor& held = (--found)->second;
-  return address - found->first < held.block.bytes && !held.hasEnded ? &held : nullptr;
-}
-
 }  // namespace
 
 Bytes totalBytesOf(const Definitions& definitions, int device) {
@@ -77,6 +68,10 @@ void Snapshot::onTensorName(const ProcessState& /*now*/, const TensorName& name)
     trainableBytes_ += tensor->block.bytes;
 }
 
+void Snapshot::onArrayShape(const ProcessState& /*now*/, const ArrayShape& array) {
+  if (isTaken_) arrayShapes_.add(array);
+}
+
 // Views of one block may have several keepers. An exception counts only if it is the sole one.
 void Snapshot::onKeeper(const ProcessState& /*now*/, const KeptTensors& kept) {
   if (!isTaken_ || !request_.failed) return;
@@ -84,7 +79,7 @@ void Snapshot::onKeeper(const ProcessState& /*now*/, const KeptTensors& kept) {
   if (kept.hasUnreadGraph) addOnce(held_.keepersOfUnreadGraphs, keeper);
   for (const uint64_t address : kept.addresses) {
     HeldTensor* block = livingBlockAt(held_.tensors, address);
-    if (held_.tensors.empty()) block = livingBlockAt(held_.direct, address);
+    if (block == nullptr) block = livingBlockAt(held_.direct, address);
     if (block != nullptr &&
         (block->keeper == nullptr || (block->keeper->isException() && !keeper->isException())))
       block->keeper = keeper;
@@ -170,36 +165,9 @@ void Snapshot::take() {
   const Blocks& blocks = process_.blocks;
   const bool seesTensors = peaks_.hasTensors(moment.process);
   const format::Usage usage = blocks.usage(moment.device);
-  uint64_t pooled = 0;
-  bool tensorsAreInDriverPool = false;
-  std::vector<format::BlockBegin> driverPools;
-  std::vector<format::BlockBegin> poolBlocks;
-  blocks.forEach([&](const Blocks::Entry& entry) {
-    const format::BlockBegin& block = entry.block;
-    if (block.kind == BlockKind::Host) pinnedHostBytes_ += block.bytes;
-    if (block.bytes == 0 || Blocks::indexOf(block.device) != Blocks::indexOf(moment.device)) return;
-    const bool isInPool = seesTensors && block.kind != BlockKind::Tensor &&
-                          isFromTensorPool(definitions_, block.origin);
-    tensorsAreInDriverPool =
-        tensorsAreInDriverPool || (isInPool && block.kind == BlockKind::PoolBlock);
-    if (block.kind == BlockKind::Tensor) held_.tensors[block.name] = {block};
-    if (block.kind == BlockKind::PoolBlock) poolBlocks.push_back(block);
-    if (!format::occupiesDevice(block.kind)) return;
-    if (isInPool) {
-      pooled += block.bytes;
-      if (block.kind == BlockKind::Plain && block.space != format::Space::Group)
-        segments_.push_back(block);
-    } else if (block.kind == BlockKind::PoolReserve) {
-      driverPools.push_back(block);
-    } else {
-      held_.direct.emplace(block.name, HeldTensor{block});
-    }
-  });
-  if (tensorsAreInDriverPool) {
-    for (const format::BlockBegin& pool : driverPools) pooled += pool.bytes;
-  } else {
-    takeDriverPools(driverPools, poolBlocks);
-  }
+  pools_ = divideBlocks(process_, moment.device, seesTensors,
+                        request_.isTensorRefusal ? request_.failed : std::nullopt,
+                        request_.isRefusal && !request_.isTensorRefusal, held_);
 
   takeJobProcesses();
   memory_.device = moment.device;
@@ -209,30 +177,11 @@ void Snapshot::take() {
   if (!memory_.total) memory_.total = totalBytesOf(definitions_, moment.device);
   memory_.free = known(request_.sample.freeBytes);
   if (seesTensors) {
-    pooled = std::max(pooled, usage.tensorBytes);
     memory_.tensors = usage.tensorBytes;
-    memory_.cached = pooled - usage.tensorBytes;
+    memory_.cached = pools_.cachedBytes;
   }
-  memory_.direct = usage.deviceBytes - std::min(pooled, usage.deviceBytes);
+  memory_.direct = minusOrZero(usage.deviceBytes, seesTensors ? usage.tensorBytes + pools_.cachedBytes : 0);
   addBlocksInFlight();
-}
-
-// Each block is its own line's. What is left of a pool goes to the call that last changed its size.
-void Snapshot::takeDriverPools(const std::vector<format::BlockBegin>& pools,
-                               const std::vector<format::BlockBegin>& blocks) {
-  uint64_t used = 0;
-  for (const format::BlockBegin& block : blocks) {
-    held_.direct.emplace(block.name, HeldTensor{block});
-    used += block.bytes;
-  }
-  for (format::BlockBegin pool : pools) {
-    const uint64_t own = std::min(used, pool.bytes);
-    used -= own;
-    pool.bytes -= own;
-    if (pool.bytes != 0)
-      held_.direct.emplace(pool.name,
-                           HeldTensor{.block = pool, .name = "idle in the driver's pool"});
-  }
 }
 
 void Snapshot::takeJobProcesses() {
@@ -297,8 +246,9 @@ void Snapshot::finish(Symbols& symbols, Facts& facts) {
   facts.trainableBytes = trainableBytes_;
   facts.frameworkVersion = frameworkVersion_;
   facts.forwardProgress = forwardProgress();
-  facts.pinnedHostBytes = pinnedHostBytes_;
-  facts.pool = describePool(segments_, held_, definitions_, symbols);
+  facts.pinnedHostBytes = pools_.pinnedHostBytes;
+  facts.poolOwner = pools_.owner;
+  facts.pool = describePool(pools_.segments, held_, definitions_, symbols);
   assignUnreadGraphs(held_, roles_);
   addHolders(held_, definitions_, roles_, symbols, facts);
   if (request_.failed) {

@@ -5,6 +5,7 @@
 #include "facts/facts.h"
 #include "replay/model_parts.h"
 #include "replay/peak_tracker.h"
+#include "replay/pools.h"
 
 namespace cuwhy {
 
@@ -13,6 +14,8 @@ struct SnapshotRequest {
   format::FailureDetail sample;          // what the driver said of the GPU then, if anything
   std::optional<format::Origin> failed;  // where the job was, if it failed then
   std::optional<format::CapRefusal> capRefusal;
+  bool isRefusal = false;
+  bool isTensorRefusal = false;
 };
 
 class Snapshot : public ReplayObserver {
@@ -28,12 +31,11 @@ class Snapshot : public ReplayObserver {
  private:
   void onBlockEnd(const ProcessState& now, const LiveBlock& live, BlockFate fate) override;
   void onTensorName(const ProcessState& now, const TensorName& name) override;
+  void onArrayShape(const ProcessState& now, const ArrayShape& array) override;
   void onModuleName(const ProcessState& now, const ModuleName& module) override;
   void onModel(const ProcessState& now, const Model& model) override;
   void onFrameworkVersion(const ProcessState& now, const std::string& version) override;
   void onKeeper(const ProcessState& now, const KeptTensors& kept) override;
-  void takeDriverPools(const std::vector<format::BlockBegin>& pools,
-                       const std::vector<format::BlockBegin>& blocks);
   void takeJobProcesses();
   void addBlocksInFlight();
   std::optional<double> forwardProgress();
@@ -48,8 +50,8 @@ class Snapshot : public ReplayObserver {
   bool isTaken_ = false;
   Memory memory_;
   HeldBlocks held_;
-  std::vector<format::BlockBegin> segments_;
-  uint64_t pinnedHostBytes_ = 0;
+  ArrayShapes arrayShapes_{held_};
+  Pools pools_;
   uint64_t trainableBytes_ = 0;
   std::string frameworkVersion_;
   std::map<uint64_t, Model> models_;

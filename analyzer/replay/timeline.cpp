@@ -73,7 +73,7 @@ class Stretches {
   uint64_t eventsEach_ = 1;
 };
 
-// For a block of PyTorch's pool, kCached; the tensors in it are taken off later.
+// For a block of a framework's pool, kCached; the tensors in it are taken off later.
 Part partOf(const format::BlockBegin& block, const Definitions& definitions,
             Categories& categories) {
   if (block.kind != BlockKind::Tensor) {

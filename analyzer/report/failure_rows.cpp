@@ -98,7 +98,7 @@ Rows failureRows(const Facts& facts, size_t callers) {
   Row first{{describeRequest(failure), verbatim(failure.call.statusName())}};
   if (failure.isTensorRefusal && failure.requested) {
     first = {{verbatim(formatSize(*failure.requested)),
-              verbatim(failure.tensor ? failure.tensor->text() : "")}};
+              verbatim(failure.tensor ? failure.tensor->text() : ""), verbatim(failure.label)}};
   }
   first.cells.emplace_back(describePosition(facts));
   if (facts.processes.size() > 1) {

@@ -109,6 +109,7 @@ Json failureJson(const Facts& facts, const Verdict& verdict) {
       {"rank", orNull(process.rank)},
       {"device", onlyIf(call.device >= 0, call.device)},
       {"requested", orNull(failure.requested)},
+      {"name", textOrNull(failure.label)},
       {"argument", textOrNull(verdict.argument)},
       {"tensor", failure.tensor ? shapeJson(failure.tensor) : Json()},
       {"module", textOrNull(facts.place.module)},

@@ -4,6 +4,7 @@
 #include "common/size.h"
 #include "dump/frame_text.h"
 #include "dump/ownership.h"
+#include "frameworks/frameworks.h"
 #include "replay/holders.h"
 #include "report/holder_summary.h"
 #include "report/rows.h"
@@ -36,7 +37,9 @@ Text describeUnexplained(const Facts& facts) {
 Text placeOfHolder(const Holder& holder, const Facts& facts) {
   const Frame* lead = leadingFrame(holder.stack);
   if (lead == nullptr) return tr("(no stack)");
-  if (holder.isTensor) {
+  // Where a library's own code makes a named tensor, that place says nothing.
+  if (holder.isTensor && !holder.name.empty() && !lead->isPython && !lead->isUsers) return {};
+  if (holder.isTensor || holder.shape) {
     const Frame* model = modelFrame(holder.stack);
     return lineOf(model != nullptr && holder.category == Category::Activation ? *model : *lead,
                   facts);
@@ -71,7 +74,9 @@ bool isKeeperWorthNaming(const HolderLine& line, const Facts& facts) {
   if (!line.keeper) return false;
   const Keeper& keeper = *line.keeper;
   if (keeper.isException()) return true;
-  if (keeper.kind == Keeper::Kind::Tensor) return line.count > 2 && line.largest->count > 2;
+  // Without modules, a variable is the only name that an array has.
+  if (keeper.kind == Keeper::Kind::Tensor)
+    return (line.count > 2 && line.largest->count > 2) || !line.largest->isTensor || !poolOwner(facts).hasModules;
   if (keeper.kind == Keeper::Kind::Graph)
     return facts.leak && keeper == facts.holders.front().keeper;
   return keeper.path.find("[*]") != std::string::npos;
@@ -81,9 +86,10 @@ Row holderRow(const HolderLine& line, const Facts& facts) {
   const Holder& holder = *line.largest;
   const Text size = verbatim(formatSize(line.bytes));
   const Text place = line.hasOnePlace ? placeOfHolder(holder, facts) : Text();
-  if (!holder.isTensor) {
+  if (!holder.isTensor && !holder.shape) {
     return {{size, trn(line.count, "{n} block", "{n} blocks"),
-             holder.name.empty() ? place : verbatim(holder.name)}};
+             holder.name.empty() ? place : verbatim(holder.name)},
+            holder.name.ends_with("pool") && !holder.name.starts_with("idle") ? place : Text()};
   }
   const bool isNamed = line.name.find_first_not_of("*.") != std::string::npos;
   const std::string name = isNamed ? shortName(line.name) : "";
@@ -133,10 +139,10 @@ Rows memoryRows(const Facts& facts) {
   }
   addSizeRow(rows, memory.tensors,
              !facts.coverage.run ? tr("in use, in the framework's pool") : describeTensors(facts));
-  addSizeRow(rows, memory.cached, tr("cached by PyTorch, unused"));
+  addSizeRow(rows, memory.cached, tr("cached by {framework}, unused", poolOwner(facts).name));
   addSizeRow(
       rows, memory.direct,
-      memory.tensors ? tr("allocated outside PyTorch's pool") : tr("allocated by this process"));
+      memory.tensors ? tr("allocated outside {framework}'s pool", poolOwner(facts).name) : tr("allocated by this process"));
   addSizeRow(rows, memory.siblingProcesses, tr("other processes of this job"));
   addSizeRow(rows, memory.context, tr("CUDA context"));
   const Text names = namesOf(facts.neighbours);

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <string_view>
 
 namespace cuwhy::format {
 
@@ -46,6 +47,22 @@ constexpr const Dtype* findDtype(int32_t number) {
     if (dtype.number == number) return &dtype;
   }
   return nullptr;
+}
+
+// For a framework that numbers its types otherwise. -1 for a name that is not listed.
+constexpr int32_t dtypeNamed(std::string_view name) {
+  for (const Dtype& dtype : kDtypes) {
+    if (dtype.name == name) return dtype.number;
+  }
+  return -1;
+}
+
+// A table from a framework's own numbers, which are the places of the names, to these.
+template <size_t kCount>
+constexpr auto dtypeTable(const char* const (&names)[kCount]) {
+  std::array<int32_t, kCount> numbers{};
+  for (size_t i = 0; i < kCount; ++i) numbers[i] = dtypeNamed(names[i]);
+  return [numbers](uint32_t own) { return own < kCount ? numbers[own] : -1; };
 }
 
 }  // namespace cuwhy::format

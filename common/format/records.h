@@ -35,6 +35,7 @@ enum class RecordType : uint16_t {
   Cap = 13,
   CapCrossing = 14,
   ShortStack = 15,
+  TensorPool = 16,
   // Events.
   Call = 64,
   BlockBegin = 65,
@@ -140,12 +141,21 @@ struct ShortStack {
 
 constexpr int32_t kUnknownDtype = -1;
 
-// Tail: the sizes, one word each.
+// Tail: the sizes, one word each. Then perhaps two texts: what the framework calls the block, and
+// the name of a type that has no number.
 struct Shape {
   RecordHeader header{RecordType::Shape};
   uint32_t id = 0;
   int32_t dtype = kUnknownDtype;  // a c10::ScalarType
   uint32_t rank = 0;
+  uint32_t hasOnlyLabel = 0;
+};
+
+// This process records the tensors of a framework's pool. PyTorch's has the id 0, and no such
+// record. Tail: the framework's name.
+struct TensorPool {
+  RecordHeader header{RecordType::TensorPool};
+  uint32_t id = 0;
   uint32_t unused = 0;
 };
 
@@ -178,6 +188,12 @@ struct Origin {
   static constexpr uint16_t kWithoutGrad = 1;
   static constexpr uint16_t kBuildsGraph =
       2;  // an autograd node was made since the thread's last tensor
+  // The temporaries of a compiled function, which live only while it runs.
+  static constexpr uint16_t kScratch = 4;
+  static constexpr int kPoolShift = 8;
+  // The TensorPool that a tensor lies in, or that called the driver.
+  uint32_t pool() const { return flags >> kPoolShift; }
+  bool isScratch() const { return (flags & kScratch) != 0; }
   bool isWithoutGrad() const { return (flags & kWithoutGrad) != 0; }
   bool buildsGraph() const { return (flags & kBuildsGraph) != 0; }
   auto operator<=>(const Origin&) const = default;
@@ -249,6 +265,9 @@ struct BlockBegin {
   int16_t device = kNoDevice;
   uint32_t shape = 0;  // of a tensor
 };
+
+// A tensor whose address is not known is named by its framework's handle, with this bit.
+constexpr uint64_t kHandleBit = uint64_t{1} << 62;
 
 // A summary with too many live blocks keeps alike ones as one, in the space Group. Its name has the
 // highest bit, the group's number in the rest of the high half, and the count in the low half.
@@ -331,7 +350,8 @@ enum class NameKind : uint8_t {
   Buffer,
   Model,
   Framework,
-  Keeper
+  Keeper,
+  Array
 };
 
 constexpr bool namesTensor(NameKind kind) {
@@ -346,6 +366,8 @@ constexpr bool namesTensor(NameKind kind) {
 // A Keeper's name is the path of a reference that keeps tensors alive. After it: the function whose
 // variable begins the path, the kind of keeper, notes, and in hex the step from each tensor's
 // address to the next. docs/format.md lists the kinds and the notes.
+// An Array gives a block the shape that no hook saw. After its name: the type, the sizes, and if
+// it is only part of a block, its bytes, those of all the parts, and the file and line that made it.
 struct Name {
   RecordHeader header{RecordType::Name};
   uint64_t address = 0;  // of the module, or within the tensor's block

@@ -9,7 +9,8 @@ namespace cuwhy {
 // most hooks need comes first.
 struct ThreadState {
   uint32_t route;     // first, because the entry points store it from assembly
-  uint32_t failures;  // recorded so far
+  uint16_t failures;  // recorded so far; it wraps around
+  uint8_t pool;       // the TensorPool whose allocator is running; 0 outside one, and in PyTorch's
   uint32_t id;
   uint8_t depth;
   uint8_t inFlightSlot;
@@ -31,6 +32,7 @@ struct ThreadState {
   bool askedForExportTable;
   bool askedForVersionFirst;
   uint16_t newestAskedFor;
+  uint64_t lastHandle;  // the name of the tensor that a framework last asked its backend about
 };
 
 extern "C" __thread ThreadState cuwhyThread __attribute__((tls_model("initial-exec"), aligned(64)));

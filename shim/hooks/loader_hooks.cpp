@@ -8,6 +8,8 @@
 
 #include "base/harmless.h"
 #include "cuda/inventory.h"
+#include "frameworks/cupy/memory_hook.h"
+#include "frameworks/jax/table.h"
 #include "hooks/deep_binding.h"
 #include "intercept/function_cache.h"
 #include "intercept/libc_function.h"
@@ -45,6 +47,11 @@ extern "C" Lookup cuwhyLookUp(void* handle, const char* name, const void* caller
       std::strncmp(name, "PyInit_", 7) == 0) {
     catchDeepBinding(handle);
     watchForExceptions();
+    cupy::beforeImport(handle);
+  }
+  if (name[0] == 'G' && handle != RTLD_NEXT && std::strcmp(name, "GetPjrtApi") == 0) {
+    void* real = realDlsym(handle, name);
+    return real != nullptr ? Lookup{jax::wrapPlugin(real), nullptr} : passOn;
   }
   const bool isCuda = name[0] == 'c' && name[1] == 'u';
   const bool isForNvcc = name[0] == '_' && name[1] == '_' && name[2] == 'c' && name[3] == 'u';

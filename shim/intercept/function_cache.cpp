@@ -70,7 +70,7 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
   }
 }
 
-[[gnu::noinline]] void* SoleFunction::lookUp(const char* name) noexcept {
+[[gnu::noinline]] void* SoleFunction::lookUp(const char* name, Search search) noexcept {
   if (!isBeingListed_.exchange(true)) {
     next_ = soleFunctions;
     while (!soleFunctions.compare_exchange_weak(next_, this)) {
@@ -78,7 +78,7 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
     isListed_ = true;
   }
   const uint32_t unloads = unloadCount();
-  void* function = findFunctionCached(assignKey(key_), name, nullptr, nullptr, Search::Nearest);
+  void* function = findFunctionCached(assignKey(key_), name, nullptr, nullptr, search);
   if (function == nullptr || !isListed_) return function;
   known_ = function;
   // forgetAll may have come between the lookup and that store.
@@ -91,9 +91,9 @@ void SoleFunction::forgetAll() {
     each->known_ = nullptr;
 }
 
-[[gnu::noinline]] void* NearestFunction::lookUp(const char* name, const void* anchor) {
+[[gnu::noinline]] void* NearestFunction::lookUp(const char* name, const void* anchor, Search search) {
   const uint32_t unloads = unloadCount();
-  void* function = findFunctionCached(assignKey(key_), name, nullptr, anchor, Search::Nearest);
+  void* function = findFunctionCached(assignKey(key_), name, nullptr, anchor, search);
   if (function != nullptr) known_.remember(anchor, function, unloads);
   return function;
 }

@@ -18,16 +18,16 @@ void* findFunctionCached(uint32_t key, const char* name, const char* version, co
 class SoleFunction {
  public:
   // Null if no loaded library has it.
-  void* get(const char* name) {
+  void* get(const char* name, Search search = Search::Nearest) {
     void* function = known_.load(std::memory_order_relaxed);
-    return function != nullptr ? function : lookUp(name);
+    return function != nullptr ? function : lookUp(name, search);
   }
 
   // Clears every cached address. Call it after countUnloads().
   static void forgetAll();
 
  private:
-  [[gnu::cold]] void* lookUp(const char* name) noexcept;
+  [[gnu::cold]] void* lookUp(const char* name, Search search) noexcept;
 
   std::atomic<void*> known_ = nullptr;
   SoleFunction* next_ = nullptr;
@@ -36,10 +36,10 @@ class SoleFunction {
   std::atomic<bool> isListed_ = false;  // until then forgetAll() would miss it
 };
 
-#define SOLE_FUNCTION(Type, name)                  \
-  ([] {                                            \
-    static constinit ::cuwhy::SoleFunction sole;   \
-    return reinterpret_cast<Type>(sole.get(name)); \
+#define SOLE_FUNCTION(Type, ...)                          \
+  ([] {                                                   \
+    static constinit ::cuwhy::SoleFunction sole;          \
+    return reinterpret_cast<Type>(sole.get(__VA_ARGS__)); \
   }())
 
 // A function that cuwhy itself calls, in the library at `anchor` or else the nearest. It must have
@@ -47,23 +47,23 @@ class SoleFunction {
 class NearestFunction {
  public:
   // Null if no loaded library has it.
-  void* get(const char* name, const void* anchor) {
+  void* get(const char* name, const void* anchor, Search search = Search::Nearest) {
     void* function = known_.find(anchor);
-    return function != nullptr ? function : lookUp(name, anchor);
+    return function != nullptr ? function : lookUp(name, anchor, search);
   }
 
  private:
-  [[gnu::cold]] void* lookUp(const char* name, const void* anchor);
+  [[gnu::cold]] void* lookUp(const char* name, const void* anchor, Search search);
 
   // The driver, cuBLAS and cuBLASLt may each be the anchor.
   KnownFunctions<3> known_;
   std::atomic<uint32_t> key_ = 0;
 };
 
-#define NEAREST_FUNCTION(Type, name, anchor)                   \
+#define NEAREST_FUNCTION(Type, name, anchor, ...)                   \
   ([](const void* address) {                                   \
     static constinit ::cuwhy::NearestFunction nearest;         \
-    return reinterpret_cast<Type>(nearest.get(name, address)); \
+    return reinterpret_cast<Type>(nearest.get(name, address __VA_OPT__(, ) __VA_ARGS__)); \
   }(anchor))
 
 // For a function that NVIDIA's headers declare under its symbol's name.

@@ -3,35 +3,22 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <span>
 
 #include "common/secrets.h"
 #include "python/api.h"
 #include "python/frame_locals.h"
 #include "python/frames.h"
 #include "python/frozen_objects.h"
+#include "python/sources.h"
 #include "python/stack.h"
 #include "record/process.h"
-
-asm(".pushsection .rodata\n"
-    "cuwhyAgentSource: .incbin \"" CUWHY_AGENT_SOURCE
-    "\"\n"
-    ".byte 0\n"
-    "cuwhyKeepersSource: .incbin \"" CUWHY_KEEPERS_SOURCE
-    "\"\n"
-    ".byte 0\n"
-    ".popsection");
-extern "C" const char cuwhyAgentSource[] __attribute__((visibility("hidden")));
-extern "C" const char cuwhyKeepersSource[] __attribute__((visibility("hidden")));
-
-// All of these are in CPython's stable ABI.
-#define CALL(Result, name, ...) \
-  callPython<Result>(PYTHON_SYMBOL(name, void*) __VA_OPT__(, ) __VA_ARGS__)
 
 namespace cuwhy {
 namespace {
 
+using python::Method;
 using python::Object;
+using python::orNone;
 
 // The kinds of message from agent.py that are not a format::NameKind.
 constexpr int kException = 100;
@@ -45,11 +32,6 @@ struct Agent {
   Object globals = nullptr;
   bool isBroken = false;
 };
-
-template <class Result, class... Arguments>
-Result callPython(void* function, Arguments... arguments) {
-  return reinterpret_cast<Result (*)(Arguments...)>(function)(arguments...);
-}
 
 // Whether it speaks of the GPU, of the host's memory, or of a wait for other ranks. The type, the
 // message and the causes are the first three texts.
@@ -142,13 +124,6 @@ Object addFrozen(Object /*self*/, Object arguments) {
   return CALL(Object, PyErr_Occurred) == nullptr ? CALL(Object, PyBool_FromLong, 1L) : nullptr;
 }
 
-// A new reference; None for null.
-Object orNone(Object borrowed) {
-  return borrowed != nullptr
-             ? PYTHON_SYMBOL(Py_BuildValue, Object (*)(const char*, ...))("O", borrowed)
-             : PYTHON_SYMBOL(Py_BuildValue, Object (*)(const char*, ...))("");
-}
-
 // dict_of(thing). Unlike `thing.__dict__`, it asks nothing of the thing's class.
 Object dictOf(Object /*self*/, Object arguments) {
   Object thing = CALL(Object, PyTuple_GetItem, arguments, ssize_t{0});
@@ -177,42 +152,46 @@ Object isFirstLocal(Object /*self*/, Object arguments) {
   return CALL(Object, PyBool_FromLong, isFirst ? 1L : 0L);
 }
 
-// A PyMethodDef.
-struct Method {
-  const char* name;
-  Object (*function)(Object, Object);
-  int flags = 1;  // it takes a tuple
-  const char* doc = nullptr;
-};
+// last_handle()
+Object lastHandle(Object /*self*/, Object /*arguments*/) {
+  return CALL(Object, PyLong_FromUnsignedLongLong, std::exchange(cuwhyThread.lastHandle, 0));
+}
 
-// Returns the variables that the source defines, or null with an exception set.
-Object runSource(const char* source, std::span<Method> definitions) {
-  constexpr int kFileInput = 257;
-  Object globals = CALL(Object, PyDict_New);
-  if (globals == nullptr) return nullptr;
-  for (Method& definition : definitions) {
-    Object function = CALL(Object, PyCFunction_NewEx, &definition, Object{}, Object{});
-    if (function == nullptr) return nullptr;
-    CALL(int, PyDict_SetItemString, globals, definition.name, function);
+// sources(): the text of each of the shim's Python files, by its name without the suffix.
+Object sources(Object /*self*/, Object /*arguments*/) {
+  Object all = CALL(Object, PyDict_New);
+  for (const auto& [name, text] : python::sources()) {
+    Object string = all != nullptr ? CALL(Object, PyUnicode_FromString, text) : nullptr;
+    if (string == nullptr) return nullptr;
+    CALL(int, PyDict_SetItemString, all, name, string);
+    CALL(void, Py_DecRef, string);
   }
+  return all;
+}
+
+// Returns the variables that agent.py defines, or null with an exception set.
+Object loadAgent() {
+  const auto method = [](const char* name, Object (*function)(Object, Object)) {
+    return Method{name, reinterpret_cast<void*>(function)};
+  };
+  static std::array natives{method("send", send),
+                            method("add_frozen", addFrozen),
+                            method("dict_of", dictOf),
+                            method("local_of", localOf),
+                            method("is_first_local", isFirstLocal),
+                            method("last_handle", lastHandle),
+                            method("sources", sources)};
+  constexpr int kFileInput = 257;
+  Object globals = python::dictionaryOf(natives);
+  if (globals == nullptr) return nullptr;
   CALL(int, PyDict_SetItemString, globals, "__builtins__", CALL(Object, PyEval_GetBuiltins));
-  Object code = CALL(Object, Py_CompileString, source, "<cuwhy>", kFileInput);
+  const auto all = python::sources();
+  const auto agent = std::ranges::find_if(
+      all, [](const python::Source& source) { return std::strcmp(source.name, "agent") == 0; });
+  Object code = CALL(Object, Py_CompileString, agent->text, "<cuwhy>", kFileInput);
   return code != nullptr && CALL(Object, PyEval_EvalCode, code, globals, globals) != nullptr
              ? globals
              : nullptr;
-}
-
-// load_keepers()
-Object loadKeepers(Object /*self*/, Object /*arguments*/) {
-  static std::array definitions{Method{"dict_of", dictOf}, Method{"local_of", localOf},
-                                Method{"is_first_local", isFirstLocal}};
-  return runSource(&cuwhyKeepersSource[0], definitions);
-}
-
-Object loadAgent() {
-  static std::array definitions{Method{"send", send}, Method{"add_frozen", addFrozen},
-                                Method{"dict_of", dictOf}, Method{"load_keepers", loadKeepers}};
-  return runSource(&cuwhyAgentSource[0], definitions);
 }
 
 // Not part of the process's state: a forked child inherits Py_AtExit's list.
@@ -276,7 +255,7 @@ Object reportWithoutAgent(Object /*self*/, Object /*arguments*/) {
 int registerAtExit(void* /*unused*/) {
   const KeepErrno keepErrno;
   if (CALL(Object, PyErr_Occurred) != nullptr) return 0;
-  static Method definition{"cuwhy_at_exit", reportWithoutAgent};
+  static Method definition{"cuwhy_at_exit", reinterpret_cast<void*>(reportWithoutAgent)};
   Object module = CALL(Object, PyImport_ImportModule, "atexit");
   Object function = module != nullptr
                         ? CALL(Object, PyCFunction_NewEx, &definition, Object{}, Object{})

@@ -11,6 +11,7 @@
 #include "record/id_cache.h"
 #include "record/interner.h"
 #include "record/process.h"
+#include "record/upcalls.h"
 
 namespace cuwhy {
 namespace {
@@ -38,8 +39,8 @@ uint64_t fingerprintOf(const Layout& layout, Address code) {
   return print;
 }
 
-// The code of the two functions through which torch.nn.Module calls forward.
-using ModuleCalls = std::array<Address, 2>;
+// The code of the functions through which frameworks call a module's forward.
+using ModuleCalls = std::array<Address, upcall::kModuleCalls>;
 
 class alignas(64) Interpreter {
  public:
@@ -173,24 +174,25 @@ class alignas(64) Interpreter {
     return known != 0 ? known : define(log, thread);
   }
 
-  // The torch.nn.Module that the frame calls, or 0.
+  // The module that the frame calls, or 0.
   static Address moduleOf(const Frame& frame, const ModuleCalls& calls) {
-    return frame.code() == calls[0] || frame.code() == calls[1] ? frame.firstLocal() : 0;
+    const Address code = frame.code();
+    return code == calls[0] || code == calls[1] || code == calls[2] ? frame.firstLocal() : 0;
   }
 
   ModuleCalls moduleCalls() const {
     return {moduleCalls_[0].load(std::memory_order_relaxed),
-            moduleCalls_[1].load(std::memory_order_relaxed)};
+            moduleCalls_[1].load(std::memory_order_relaxed),
+            moduleCalls_[2].load(std::memory_order_relaxed)};
   }
 
-  // Remembers the functions through which torch.nn.Module calls forward. Where `self` has moved
-  // into a cell, the other of the two functions has it.
   void noteModuleCall(const Frame& frame) {
-    const std::string_view name = asciiOf(*layout_, read(frame.code(), layout_->name));
-    if ((name == "_wrapped_call_impl" || name == "_call_impl") &&
-        asciiOf(*layout_, read(frame.code(), layout_->file)).ends_with("module.py") &&
-        frame.firstLocal() != 0 && read(frame.firstLocal(), kObjectType) != cellType_) {
-      moduleCalls_[name == "_call_impl" ? 0 : 1] = frame.code();
+    const int number =
+        upcall::numberOfModuleCall(asciiOf(*layout_, read(frame.code(), layout_->file)),
+                                   asciiOf(*layout_, read(frame.code(), layout_->name)));
+    if (number >= 0 && frame.firstLocal() != 0 &&
+        read(frame.firstLocal(), kObjectType) != cellType_) {
+      moduleCalls_[static_cast<size_t>(number)] = frame.code();
     }
   }
 
@@ -281,7 +283,7 @@ class alignas(64) Interpreter {
   uint32_t mainThread_ = 0;
   Address mainState_ = 0;
   Record record_ = nullptr;
-  std::array<std::atomic<Address>, 2> moduleCalls_{};
+  std::array<std::atomic<Address>, upcall::kModuleCalls> moduleCalls_{};
   std::atomic<uint64_t> codeFreed_ = 0;
   IdCache frequentStacks_;
 

@@ -66,7 +66,7 @@ class alignas(arch::kPageBytes) Process {
   }
 
  private:
-  static constexpr size_t kSlots = 32;
+  static constexpr size_t kSlots = 40;
 
   static Process instance;
   // A type's place in states_, which a fork keeps. Until it has one, that is the empty slot 0.

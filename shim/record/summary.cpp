@@ -15,7 +15,8 @@ constexpr size_t kOutlinePoints = 256;
 // The history has these too, but it may be overwritten or find no room.
 bool isNeededByEveryReport(RecordType type) {
   return type == RecordType::Process || type == RecordType::Device ||
-         type == RecordType::CallDefinition || type == RecordType::Cap;
+         type == RecordType::CallDefinition || type == RecordType::Cap ||
+         type == RecordType::TensorPool;
 }
 
 }  // namespace

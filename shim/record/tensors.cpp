@@ -14,7 +14,7 @@ namespace {
 constexpr uint32_t kRefusalDefinition = kMaxHooks + 1;
 
 struct Tensors {
-  std::atomic<bool> isRefusalDefined = false;
+  std::atomic<uint32_t> poolsWithRefusals = 0;  // a bit for each
   IdCache frequentShapes;
   Interner shapes;
 };
@@ -23,14 +23,18 @@ struct Tensors {
 [[gnu::noinline]] uint32_t recordShape(Log& log, uint64_t blockBytes) {
   const TensorRequest* request = cuwhyThread.tensorRequest;
   if (request == nullptr || (!request->hasStrides && denseBytes(*request) > blockBytes)) return 0;
-  const std::string_view sizes(reinterpret_cast<const char*>(request->sizes.data()),
-                               request->sizes.size_bytes());
-  const uint64_t hash = hashOf(sizes) + static_cast<uint64_t>(request->dtype);
+  std::string tail(reinterpret_cast<const char*>(request->sizes.data()),
+                   request->sizes.size_bytes());
+  const TensorLabel* label = request->label;
+  if (label != nullptr) tail += format::joinTexts({label->name, label->dtype});
+  const format::Shape shape{.dtype = request->dtype,
+                            .rank = static_cast<uint32_t>(request->sizes.size()),
+                            .hasOnlyLabel = label != nullptr && !label->hasShape ? 1U : 0U};
+  const uint64_t hash = hashOf(tail) + static_cast<uint64_t>(request->dtype);
   const auto write = [&](uint32_t id) {
-    log.append(format::Shape{.id = id,
-                             .dtype = request->dtype,
-                             .rank = static_cast<uint32_t>(request->sizes.size())},
-               sizes);
+    format::Shape record = shape;
+    record.id = id;
+    log.append(record, tail);
   };
   const uint32_t id = processState<Tensors>().shapes.intern(log, Definition::Shape, hash, write);
   return id != 0 ? id : log.defineLate(format::RecordType::Shape, hash, write);
@@ -43,8 +47,22 @@ uint32_t findShape(Log& log, uint64_t blockBytes) {
   uint64_t hash = blockBytes << 16 | static_cast<uint8_t>(request->dtype) << 8 |
                   request->sizes.size() << 1 | (request->hasStrides ? 1 : 0);
   for (const int64_t size : request->sizes) hash = extendHash(hash, static_cast<uint64_t>(size));
+  if (request->label != nullptr) hash = extendHash(hash, hashOf(request->label->name));
   return processState<Tensors>().frequentShapes.find(hash,
                                                      [&] { return recordShape(log, blockBytes); });
+}
+
+void appendTensor(Log& log, const format::Origin& origin, uint64_t name, uint64_t bytes, int device,
+                  uint32_t shape) {
+  Log::Writer(log).append([&] {
+    return format::BlockBegin{.origin = origin,
+                              .name = name,
+                              .bytes = bytes,
+                              .space = format::Space::Tensor,
+                              .kind = format::BlockKind::Tensor,
+                              .device = static_cast<int16_t>(device),
+                              .shape = shape};
+  });
 }
 
 }  // namespace
@@ -64,15 +82,12 @@ uint64_t denseBytes(const TensorRequest& request) {
   // Without a shape, only the native frames can tell a workspace from a storage. A small one
   // is not worth them.
   const format::Origin origin = recordOrigin(log, shape == 0 && bytes >= kMiB);
-  Log::Writer(log).append([&] {
-    return format::BlockBegin{.origin = origin,
-                              .name = reinterpret_cast<uintptr_t>(pointer),
-                              .bytes = bytes,
-                              .space = format::Space::Tensor,
-                              .kind = format::BlockKind::Tensor,
-                              .device = static_cast<int16_t>(device),
-                              .shape = shape};
-  });
+  appendTensor(log, origin, reinterpret_cast<uintptr_t>(pointer), bytes, device, shape);
+}
+
+[[gnu::flatten, gnu::noinline]] void beginTensor(Log& log, const format::Origin& origin,
+                                                 uint64_t name, uint64_t bytes, int device) {
+  appendTensor(log, origin, name, bytes, device, findShape(log, bytes));
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void endTensor(Log& log, const void* pointer) {
@@ -83,21 +98,34 @@ uint64_t denseBytes(const TensorRequest& request) {
   });
 }
 
-[[gnu::cold, gnu::noinline]] void refuseTensor(Log& log, uint64_t bytes, int device) {
+[[gnu::cold, gnu::noinline]] void refuseTensor(Log& log, uint64_t bytes, int device,
+                                               std::initializer_list<PoolFigure> figures) {
   log.markFailure();
   if (TensorRequest* request = cuwhyThread.tensorRequest) request->isRefusalRecorded = true;
-  if (!processState<Tensors>().isRefusalDefined.exchange(true)) {
-    log.append(format::CallDefinition{.id = kRefusalDefinition, .api = format::Api::Framework},
-               format::joinTexts({"tensorAlloc", "size:unsigned", "shape:shape"}));
+  std::string parameters = format::joinTexts({"tensorAlloc", "size:unsigned", "shape:shape"});
+  std::vector<uint64_t> arguments{bytes, recordShape(log, bytes)};
+  for (const auto& [name, value] : figures) {
+    format::appendText(parameters, std::string(name) + ":unsigned");
+    arguments.push_back(value);
   }
-  const std::array<uint64_t, 2> arguments{bytes, recordShape(log, bytes)};
+  const uint32_t definition = kRefusalDefinition + cuwhyThread.pool;
+  if (const uint32_t bit = 1U << cuwhyThread.pool;
+      (processState<Tensors>().poolsWithRefusals.fetch_or(bit) & bit) == 0) {
+    log.append(format::CallDefinition{.id = definition, .api = format::Api::Framework}, parameters);
+  }
+  uint64_t unknown = 0;
+  std::string tail;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i] == format::kUnknown) unknown |= uint64_t{1} << i;
+    tail += format::bytesOf(arguments[i]);
+  }
   log.append(format::Call{.origin = recordOrigin(log, true),
-                          .unknownArguments = bytes == format::kUnknown ? 1U : 0U,
-                          .definition = kRefusalDefinition,
+                          .unknownArguments = unknown,
+                          .definition = definition,
                           .status = 2,  // out of memory, as the driver numbers it
                           .device = static_cast<int16_t>(device),
-                          .argumentCount = arguments.size()},
-             std::string(format::bytesOf(arguments)) + upcall::describeRefusal(log, device));
+                          .argumentCount = static_cast<uint8_t>(arguments.size())},
+             tail + upcall::describeRefusal(log, device));
   upcall::nameTensors();
   log.copyToDump();
 }

@@ -10,23 +10,42 @@
 
 namespace cuwhy {
 
+// What a framework calls a block.
+struct TensorLabel {
+  std::string_view name;
+  std::string_view dtype;  // for one that format::kDtypes lacks
+  bool hasShape = true;
+};
+
 // A framework points cuwhyThread.tensorRequest at one while it makes a tensor, so that the
 // allocation, or its failure, is recorded with the shape.
 struct TensorRequest {
   std::span<const int64_t> sizes;
   int32_t dtype = format::kUnknownDtype;
   bool hasStrides = false;  // then its bytes need not follow from its sizes
-  uint32_t failuresBefore = 0;
+  uint16_t failuresBefore = 0;
   bool isRefusalRecorded = false;
+  const TensorLabel* label = nullptr;
 };
 
 // Without padding. format::kUnknown if it overflows.
 uint64_t denseBytes(const TensorRequest& request);
 
 void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device);
+// For a caller that makes several tensors at one place, or that has no use for a native stack.
+void beginTensor(Log& log, const format::Origin& origin, uint64_t name, uint64_t bytes, int device);
 // Call it before the address can be handed out again.
 void endTensor(Log& log, const void* pointer);
-// The framework has no memory for a tensor. `bytes` may be format::kUnknown.
-void refuseTensor(Log& log, uint64_t bytes, int device);
+
+// What a pool knows of a refusal, beside its size. docs/format.md lists the names.
+struct PoolFigure {
+  const char* name;
+  uint64_t value;  // may be format::kUnknown
+};
+
+// The framework has no memory for a tensor. `bytes` may be format::kUnknown. One pool must always
+// give the same figures.
+void refuseTensor(Log& log, uint64_t bytes, int device,
+                  std::initializer_list<PoolFigure> figures = {});
 
 }  // namespace cuwhy

@@ -11,6 +11,11 @@ namespace cuwhy::upcall {
 // What the interpreter and the frameworks know of the calling thread: all but the native stack.
 format::Origin frameworkOrigin(Log& log);
 
+// Of the functions through which frameworks call a module's forward, the number of this one; -1 if
+// it is none of them. The module is its first variable.
+constexpr size_t kModuleCalls = 3;
+int numberOfModuleCall(std::string_view file, std::string_view function);
+
 // True once, if an interpreter was loaded after the first record. It takes the loader's lock.
 bool isInterpreterNewlyLoaded();
 

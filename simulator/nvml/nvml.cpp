@@ -242,6 +242,14 @@ nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* lanes
   return answer(lanes, 16);
 }
 
+// No simulated GPU is split.
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending) {
+  BEGIN_FOR(device);
+  if (pending == nullptr) return NVML_ERROR_INVALID_ARGUMENT;
+  *pending = NVML_DEVICE_MIG_DISABLE;
+  return answer(current, NVML_DEVICE_MIG_DISABLE);
+}
+
 #define PROCESSES(name, Info, graphics)                                             \
   extern "C" nvmlReturn_t name(nvmlDevice_t device, unsigned* count, Info* infos) { \
     BEGIN_FOR(device);                                                              \

@@ -4,15 +4,13 @@
 
 #include <cstring>
 #include <list>
-#include <typeinfo>
 
 #include "common/settings.h"
-#include "frameworks/pytorch/hook.h"
+#include "frameworks/hook.h"
 #include "frameworks/pytorch/thread.h"
 #include "python/agent.h"
 #include "python/stack.h"
-#include "record/id_cache.h"
-#include "record/interner.h"
+#include "record/node_classes.h"
 #include "record/origin.h"
 #include "record/process.h"
 
@@ -55,11 +53,9 @@ struct Autograd {
   // Most jobs make all their nodes on the main thread, whose stacks are then read without the lock.
   std::atomic<const ForwardStacks*> mainThreadOnly = nullptr;
   std::atomic<uint64_t> threadsEnded = 0;
-  IdCache frequentNodes;
   SpinLock lock;
   std::list<ForwardStacks> threads;
   std::optional<pthread_key_t> endOfThread;
-  Interner nodes;
 };
 
 void noteEndOfThread(void* table) {
@@ -130,13 +126,6 @@ uint64_t sequenceNumberOf(const void* node) {
   return ownStack.value_or(0);
 }
 
-// A polymorphic object begins with its vtable pointer, and entry -1 of that is its type_info.
-const std::type_info* const* vtableOf(const void* node) {
-  return *static_cast<const std::type_info* const* const*>(node);
-}
-
-const char* classOf(const void* node) { return vtableOf(node)[-1]->name(); }
-
 // An AccumulateGrad node always has the highest number, which shows whether we read the right
 // field.
 void checkLayout(const void* node) {
@@ -167,17 +156,9 @@ void checkLayout(const void* node) {
   });
 }
 
-[[gnu::cold, gnu::noinline]] uint32_t internClass(Log& log, const void* node) {
-  return processState<Autograd>().nodes.intern(
-      log, Definition::Other, reinterpret_cast<uintptr_t>(vtableOf(node)),
-      [&](uint32_t id) { log.append(format::AutogradNode{.id = id}, classOf(node)); });
-}
-
 [[gnu::hot, gnu::flatten, gnu::noinline]] void describe(Log& log, const RunningNode& running) {
   auto& autograd = processState<Autograd>();
-  running.id = static_cast<uint16_t>(
-      autograd.frequentNodes.find(reinterpret_cast<uintptr_t>(vtableOf(running.node)),
-                                  [&] { return internClass(log, running.node); }));
+  running.id = recordNodeClass(log, running.node);
   if (autograd.isLayoutWrong) return;
   const uint64_t number = sequenceNumberOf(running.node);
   if (const ForwardStacks* sole = autograd.mainThreadOnly.load(std::memory_order_acquire)) {
@@ -201,7 +182,7 @@ format::Origin withAutogradState(Log& log, uint32_t pythonStack) {
   return {.pythonStack = pythonStack, .flags = hasGrad ? ifGrad : format::Origin::kWithoutGrad};
 }
 
-TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incrementEv") {
+SOLE_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incrementEv") {
   const uint64_t number = real_takeSequenceNumber()();
   torchThread.hasMadeNode = true;
   if (Log* log = Process::current().logIfOpen()) {
@@ -216,7 +197,7 @@ TORCH_HOOK(uint64_t, takeSequenceNumber, "_ZN2at15sequence_number17get_and_incre
   return number;
 }
 
-TORCH_HOOK(
+SOLE_HOOK(
     void, evaluateFunction,
     "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_"
     "11InputBufferERKS2_INS0_10ReadyQueueEE",

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "base/arch.h"
-#include "frameworks/pytorch/hook.h"
+#include "frameworks/hook.h"
 #include "frameworks/pytorch/tensors.h"
 #include "frameworks/pytorch/thread.h"
 #include "record/tensors.h"
@@ -78,7 +78,7 @@ int32_t optionalDtype(Word word) {
 }  // namespace
 
 #define SHAPE_HOOK(name, mangled, body)                                                           \
-  TORCH_HOOK(Word, name, mangled, Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
+  SOLE_HOOK(Word, name, mangled, Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
              Word i, Word j) {                                                                    \
     const Words words{a, b, c, d, e, f, g, h, i, j};                                              \
     const Function real = real_##name();                                                          \

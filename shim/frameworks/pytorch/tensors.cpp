@@ -5,7 +5,7 @@
 #include "common/format/dtypes.h"
 #include "common/settings.h"
 #include "cuda/contexts.h"
-#include "frameworks/pytorch/hook.h"
+#include "frameworks/hook.h"
 #include "frameworks/pytorch/thread.h"
 
 namespace cuwhy {
@@ -88,7 +88,7 @@ void onRuntimeFree(HookedCall& call, void* pointer) {
 }
 
 #define USAGE_HOOK(name, mangled)                                                              \
-  TORCH_HOOK(void, name, mangled, void* pointer, int64_t bytes, Word allocated, Word reserved, \
+  SOLE_HOOK(void, name, mangled, void* pointer, int64_t bytes, Word allocated, Word reserved, \
              Word device) {                                                                    \
     onUsage(pointer, bytes, format::load<Device>(format::bytesOf(device)));                    \
     real_##name()(pointer, bytes, allocated, reserved, device);                                \
@@ -96,7 +96,7 @@ void onRuntimeFree(HookedCall& call, void* pointer) {
 USAGE_HOOK(reportUsage, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")
 USAGE_HOOK(reportUsageInVersion1, "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE")
 
-TORCH_HOOK(void, reportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
+SOLE_HOOK(void, reportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
            uint64_t bytes, Word allocated, Word reserved, Word packedDevice) {
   const auto device = format::load<Device>(format::bytesOf(packedDevice));
   if (Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr) {

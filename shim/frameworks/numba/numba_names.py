@@ -1,0 +1,34 @@
+"""Numba's arrays. Each is one block from the driver, and this gives it its shape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from objects import from_module, is_a, members_of
+from tensors import Tensors, bytes_of, tell_shape
+
+
+class Numba(Tensors):
+    files_called = ("/cudadrv/driver.py",)
+
+    def __init__(self, array: type) -> None:
+        self.kinds = (array,)
+
+    def address(self, tensor: Any) -> int:
+        memory = members_of(tensor).get("gpu_data") if is_a(tensor, self.kinds) else None
+        return int(memory.device_ctypes_pointer.value or 0) if memory is not None else 0
+
+    def size(self, tensor: Any) -> int:
+        members = members_of(tensor)
+        return bytes_of(members["shape"], members["dtype"].itemsize)
+
+    def name_all(self) -> None:
+        # A block takes the first shape that it is given, and a slice is smaller than its array.
+        arrays = sorted(filter(self.address, self.living()), key=self.size, reverse=True)
+        for array in arrays:
+            tell_shape(self.address(array), members_of(array)["dtype"], members_of(array)["shape"])
+
+
+def find() -> Tensors | None:
+    array = from_module("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase")
+    return Numba(array) if array else None

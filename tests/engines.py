@@ -1,0 +1,105 @@
+"""Runs the frameworks other than PyTorch on the simulator."""
+
+import subprocess
+
+from support import BUILD, BUILT_JOBS, CACHE, JOBS
+
+STAND_INS = BUILD / "lib/cuwhy-simulator"
+
+
+def packages_of(environment):
+    (folder,) = CACHE.glob(f"{environment}/lib/python3*/site-packages")
+    return folder
+
+
+def with_libraries(*folders):
+    """Those that the simulator has no stand-in for, such as cuRAND, come with PyTorch."""
+    folders = (*folders, packages_of("torch-2.11") / "nvidia/cu13/lib")
+    return {"LD_LIBRARY_PATH": ":".join(map(str, folders))}
+
+
+def with_empty_cusolver(folder, *others):
+    """Some frameworks insist that CUDA 12's can be opened. These jobs never call it."""
+    library = folder / "empty/libcusolver.so.11"
+    if not library.exists():
+        library.parent.mkdir()
+        subprocess.check_call(["cc", "-shared", "-xc", "/dev/null", "-o", library])
+    return with_libraries(library.parent, *others)
+
+
+def paddle_environment(folder):
+    """Builds the device plugin once in that folder."""
+    plugins = folder / "plugins"
+    if not plugins.exists():
+        plugins.mkdir()
+        headers = packages_of("paddle-3") / "paddle/include", CACHE / "cuda-13/include"
+        compiler = ["c++", "-std=c++17", "-shared", "-fPIC", *(f"-I{each}" for each in headers)]
+        sources = JOBS / "paddle_device.cpp", STAND_INS / "libcuda.so.1"
+        subprocess.check_call([*compiler, *sources, "-o", plugins / "libdevice.so"])
+    # A view needs a kernel that cannot run on the CPU in its place.
+    flags = {"FLAGS_use_stride_kernel": "0", "FLAGS_gpu_allocator_retry_time": "0"}
+    return {"CUSTOM_DEVICE_ROOT": str(plugins), **flags}
+
+
+def paddle(cuwhy, gpu, job, *arguments):
+    command = CACHE / "paddle-3/bin/python", JOBS / job, "plugin", *arguments
+    return cuwhy.simulate(gpu, *command, env=paddle_environment(cuwhy.folder))
+
+
+def older_paddle_on_host(cuwhy, *arguments):
+    preload = f'LD_PRELOAD={BUILT_JOBS}/libpaddle_host_as_gpu.so:$LD_PRELOAD exec "$@"'
+    job = CACHE / "paddle/bin/python", JOBS / "paddle_loop.py", "cpu", *arguments
+    return cuwhy.simulate("1G", "sh", "-c", preload, "sh", *job)
+
+
+JAX = CACHE / "engines/bin/python", JOBS / "jax_loop.py"
+TENSORFLOW = CACHE / "tensorflow/bin/python", JOBS / "tensorflow_loop.py"
+
+
+def jax(cuwhy, gpu, *arguments, **more):
+    return cuwhy.simulate(gpu, *JAX, *arguments, **more)
+
+
+def tensorflow(cuwhy, gpu, *arguments):
+    return cuwhy.simulate(gpu, *TENSORFLOW, *arguments, env=with_empty_cusolver(cuwhy.folder))
+
+
+def cupy(cuwhy, gpu, fault, **variables):
+    libraries = with_empty_cusolver(cuwhy.folder, packages_of("cupy-12") / "nvidia/cuda_nvrtc/lib")
+    variables.update(libraries, CUPY_CACHE_IN_MEMORY="1")
+    return cuwhy.simulate(gpu, CACHE / "cupy-12/bin/python", JOBS / "cupy_loop.py", fault, env=variables)
+
+
+def vllm(cuwhy, gpu, length, share):
+    variables = {
+        "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+        "VLLM_USE_FLASHINFER_SAMPLER": "0",
+        "VLLM_NO_USAGE_STATS": "1",
+        "VLLM_HOST_IP": "127.0.0.1",
+        "GLOO_SOCKET_IFNAME": "lo",
+        "HF_HUB_OFFLINE": "1",
+    }
+    command = CACHE / "vllm/bin/python", JOBS / "vllm_server.py", length, share
+    return cuwhy.simulate(gpu, *command, env=variables)
+
+
+def llama_cpp(cuwhy, *options, command=("run", "--simulate=1G")):
+    if not (cuwhy.folder / "model.gguf").exists():
+        made = cuwhy.bare(JAX[0], JOBS / "empty_llama.py", "model.gguf")
+        assert made.returncode == 0, made.stderr
+    job = [CACHE / "llama.cpp/bin/llama-completion", "-m", "model.gguf", "-fit", "off", "-ngl", 99]
+    job += ["-n", 8, "-p", "hello", "-no-cnv", "--ignore-eos", *options]
+    return cuwhy(*command, *job, env=with_libraries(CACHE / "llama.cpp/lib"))
+
+
+def compare_counters(cuwhy, result):
+    """The bytes of live tensors at each line that the job printed: its own figures, and cuwhy's."""
+    assert result.returncode == 0, result.stderr[-3000:]
+    points = [line.split()[1:] for line in result.stdout.splitlines() if line.startswith("counter")]
+    signs = {"tensorAlloc": 1, "tensorFree": -1}
+    events = [each for each in cuwhy.log() if each["call"] in signs]
+    recorded = [
+        sum(signs[each["call"]] * each["args"]["size"] for each in events if each["time"] <= float(time))
+        for time, _ in points
+    ]
+    return [int(size) for _, size in points], recorded

@@ -1,0 +1,30 @@
+"""Two transformers in Paddle, trained together with AdamW at a batch size of 1.
+
+The report was of a GPU with 11 GiB; this is the job at a tenth of that size.
+Cures: `freeze` or `sgd`.
+"""
+
+import sys
+
+import paddle
+from paddle import nn
+
+
+def transformer(depth):
+    layers = (nn.TransformerEncoderLayer(512, 8, 2048) for _ in range(depth))
+    return nn.Sequential(nn.Embedding(8000, 512), *layers)
+
+
+paddle.set_device(sys.argv[1])
+reader, ranker = transformer(10), transformer(9)
+for parameter in ranker.parameters():
+    parameter.stop_gradient = "freeze" in sys.argv
+trained = [p for model in (reader, ranker) for p in model.parameters() if not p.stop_gradient]
+kind = paddle.optimizer.SGD if "sgd" in sys.argv else paddle.optimizer.AdamW
+optimizer = kind(1e-5, parameters=trained)
+
+for _ in range(2):
+    tokens = paddle.randint(0, 8000, (1, 16))
+    (reader(tokens) * ranker(tokens)).mean().backward()
+    optimizer.step()
+    optimizer.clear_grad(set_to_zero=False)

@@ -1,0 +1,16 @@
+// Preloaded before the shim: tells it that Paddle's host memory is on GPU 0. Paddle 2.6 does not
+// count a device plugin's memory, so this is how its hooks are tested without a GPU.
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdint>
+
+#define SYMBOL "_ZN6paddle8platform14RecordMemEventC1EPKvRKN3phi5PlaceEmNS4_18TracerMemEventTypeE"
+
+void recordEvent(void* self, void* pointer, const void* place, uint64_t bytes, int event) asm(SYMBOL);
+
+void recordEvent(void* self, void* pointer, const void* /*place*/, uint64_t bytes, int event) {
+  static const auto next = reinterpret_cast<decltype(&recordEvent)>(dlsym(RTLD_NEXT, SYMBOL));
+  alignas(8) constexpr std::array<int8_t, 16> kFirstGpu{0, 2};
+  next(self, pointer, kFirstGpu.data(), bytes, event);
+}

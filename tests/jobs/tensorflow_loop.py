@@ -1,0 +1,43 @@
+"""Eager operators and a tf.function. Usage: tensorflow_loop.py FAULT [MEMORY_LIMIT]
+
+Each line that it prints has the time, and the bytes that get_memory_info counts.
+"""
+
+import sys
+import time
+
+import tensorflow as tf
+
+fault = sys.argv[1]
+(gpu,) = tf.config.list_physical_devices("GPU")
+if sys.argv[2:]:
+    limit = tf.config.LogicalDeviceConfiguration(memory_limit=int(sys.argv[2]))
+    tf.config.set_logical_device_configuration(gpu, [limit])
+
+
+def show():
+    print("counter", time.time(), tf.config.experimental.get_memory_info("GPU:0")["current"])
+
+
+square = tf.zeros((2048, 2048))
+show()
+shifted = square + 1
+show()
+weights = tf.Variable(square @ square)
+
+
+@tf.function
+def train_step(inputs):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.nn.relu(inputs @ weights))
+    weights.assign_sub(tape.gradient(loss, weights))
+
+
+train_step(shifted)
+show()
+del shifted
+show()
+if fault == "eager":
+    products = [square @ square for _ in range(40)]
+if fault == "graph":
+    train_step(tf.zeros((40000, 2048)))

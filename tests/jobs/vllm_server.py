@@ -1,0 +1,37 @@
+"""A small Llama with dummy weights under vLLM. Usage: vllm_server.py LENGTH SHARE"""
+
+import json
+import sys
+from pathlib import Path
+
+from vllm import LLM, SamplingParams
+
+CONFIG = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "hidden_size": 1024,
+    "intermediate_size": 4096,
+    "num_attention_heads": 8,
+    "num_hidden_layers": 4,
+    "vocab_size": 32000,
+    "max_position_embeddings": 1 << 18,
+    "torch_dtype": "float16",
+}
+
+Path("model").mkdir(exist_ok=True)
+Path("model/config.json").write_text(json.dumps(CONFIG))
+server = LLM(
+    "model",
+    load_format="dummy",
+    skip_tokenizer_init=True,
+    max_model_len=int(sys.argv[1]),
+    gpu_memory_utilization=float(sys.argv[2]),
+    max_num_seqs=256,
+    max_num_batched_tokens=256,
+    compilation_config={
+        "mode": 0,
+        "cudagraph_mode": "FULL_DECODE_ONLY",
+        "cudagraph_capture_sizes": [256],
+    },
+)
+server.generate([{"prompt_token_ids": [1, 5, 6]}], SamplingParams(temperature=0, max_tokens=2, detokenize=False))
