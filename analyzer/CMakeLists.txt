@@ -7,11 +7,15 @@ find_path(SPDLOG_INCLUDE_DIR spdlog/spdlog.h REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 
 # Linked in, so that a built tree runs on a machine where nothing can be installed.
-set(elfutils "")
-foreach(name dw elf z lzma bz2 zstd)
-  find_library(${name}_LIBRARY NAMES lib${name}.a ${name} REQUIRED)
-  list(APPEND elfutils "${${name}_LIBRARY}")
-endforeach()
+# scripts/wheel names shared ones, which whoever gets the wheel can replace, as the LGPL asks.
+set(CUWHY_ELFUTILS "" CACHE STRING "The shared libdw and libelf, in place of the system's archives")
+set(elfutils ${CUWHY_ELFUTILS})
+if(NOT elfutils)
+  foreach(name dw elf z lzma bz2 zstd)
+    find_library(${name}_LIBRARY NAMES lib${name}.a ${name} REQUIRED)
+    list(APPEND elfutils "${${name}_LIBRARY}")
+  endforeach()
+endif()
 
 read_headers(enums "${CMAKE_CURRENT_BINARY_DIR}/nvidia_enums.h"
   HEADERS cuda.h driver_types.h library_types.h cublas_api.h cublasLt.h "${NVML_HEADER}"
@@ -27,6 +31,8 @@ target_compile_definitions(cuwhy_settings INTERFACE CUWHY_VERSION="${PROJECT_VER
 target_link_libraries(cuwhy_settings INTERFACE cuwhy_common nlohmann_json::nlohmann_json)
 
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
+find_library(NCURSES_LIBRARY NAMES libncursesw.a ncursesw REQUIRED)
+find_library(TERMINFO_LIBRARY NAMES libtinfo.a tinfow tinfo REQUIRED)
 find_program(MSGFMT msgfmt REQUIRED)
 set(catalogue "${CMAKE_CURRENT_BINARY_DIR}/zh_CN.mo")
 add_custom_command(OUTPUT "${catalogue}" DEPENDS po/zh_CN.po VERBATIM
@@ -75,7 +81,8 @@ add_dependencies(cuwhy_analyzer nvidia_enums)
 compile_by_folder(cuwhy_analyzer fmt/format.h)
 target_compile_options(cuwhy_analyzer PRIVATE ${inlining})
 target_link_libraries(cuwhy_analyzer PUBLIC cuwhy_settings
-  PRIVATE cuda13_headers ${elfutils} "${UTF8PROC_LIBRARY}" Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE cuda13_headers ${elfutils} "${UTF8PROC_LIBRARY}" "${NCURSES_LIBRARY}" "${TERMINFO_LIBRARY}"
+          Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB command_sources CONFIGURE_DEPENDS commands/*.cpp)
 add_executable(cuwhy ${command_sources})
@@ -84,3 +91,10 @@ target_link_libraries(cuwhy PRIVATE cuwhy_analyzer CLI11::CLI11)
 target_link_options(cuwhy PRIVATE -static-libstdc++ -static-libgcc)
 # Parsing options is not worth a minute of optimisation.
 target_compile_options(cuwhy PRIVATE -O0)
+
+if(NOT CUWHY_SANITIZERS)
+  set(manual "${PROJECT_BINARY_DIR}/share/man/man1/cuwhy.1")
+  add_custom_command(OUTPUT "${manual}" DEPENDS cuwhy ../cmake/write_manual.py VERBATIM
+    COMMAND Python3::Interpreter "${PROJECT_SOURCE_DIR}/cmake/write_manual.py" $<TARGET_FILE:cuwhy> "${manual}")
+  add_custom_target(manual ALL DEPENDS "${manual}")
+endif()

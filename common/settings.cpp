@@ -35,7 +35,10 @@ std::string defaultRunId() {
   if (!step.empty() &&
       std::strtoul(environmentValue("SLURM_STEP_NUM_TASKS").c_str(), nullptr, 10) != 1 &&
       std::strtoul(step.c_str(), nullptr, 10) < 0xfffffff0) {
-    return "slurm-" + environmentValue("SLURM_JOB_ID") + "." + step;
+    // A requeued job keeps its id, and counts its steps from 0 again.
+    const std::string restarts = environmentValue("SLURM_RESTART_COUNT");
+    return "slurm-" + environmentValue("SLURM_JOB_ID") + "." + step +
+           (restarts.empty() || restarts == "0" ? "" : "-restart" + restarts);
   }
   for (const char* name : {"PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "PMI_KVSNAME"}) {
     if (auto id = environmentValue(name); !id.empty()) return "mpi-" + id;

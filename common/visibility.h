@@ -14,6 +14,7 @@ constexpr const char* kUnrecordedNote = "unrecorded";
 constexpr const char* kSilentRuntimeNote = "silent-runtime";
 constexpr const char* kRescuedNote = "rescued";
 constexpr const char* kStoppedByFitNote = "stopped-by-fit";
+constexpr const char* kWarnedNote = "warned";  // of that kind, while the job ran
 
 // Appends "kind<TAB>subject" to the notes file.
 void appendNote(const char* notesPath, const char* kind, const char* subject);

@@ -5,6 +5,7 @@ import os
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,6 +13,9 @@ from pathlib import Path
 from typing import Callable
 
 ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT / "tests"))
+import engines  # noqa: E402
+
 CUWHY = str(ROOT / "build/bin/cuwhy")
 STEPS = str(ROOT / "tests/jobs/timed_steps.py")
 STACKS = str(ROOT / "tests/jobs/many_stacks.py")
@@ -76,17 +80,17 @@ def interleave(sides: dict[str, list[str]], count: int) -> Samples:
     return samples
 
 
-def mean_steps(sides: dict[str, list[str]]) -> Samples:
+def mean_steps(sides: dict[str, list[str]], starts: int, steps_each: int = 4) -> Samples:
     """One figure for each start. A shared machine's speed changes many times a second, so turns
     are short; the mean still counts the work that a recorder does only now and then."""
     samples: Samples = {name: [] for name in sides}
-    for _ in range(21):
+    for _ in range(starts):
         steps: Samples = {name: [] for name in sides}
         # Until the ring is full, nothing is packed or written.
-        with warm_workers(sides, 60) as workers:
+        with warm_workers(sides, 15 * steps_each) as workers:
             for name in turns(sides, 80):
                 workers[name](1)  # the other sides have emptied the caches
-                steps[name].append(workers[name](4)[0])
+                steps[name].append(workers[name](steps_each)[0])
         for name in sides:
             samples[name].append(statistics.mean(steps[name]))
     return samples
@@ -134,7 +138,7 @@ def cost_of(*command: str) -> tuple[float, float]:
 def training(options: Options) -> None:
     job = [options.python, STEPS]
     sides = {"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}
-    samples = mean_steps({name: [*SIMULATED, *sides[name]] for name in sides})
+    samples = mean_steps({name: [*SIMULATED, *sides[name]] for name in sides}, options.starts)
     row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
     row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
@@ -143,6 +147,28 @@ def training(options: Options) -> None:
     events = events_in_a_step(options.python)
     each = [1e9 * seconds / events for seconds in added(samples, "cuwhy")]
     row(f"added for each of its {events} events", each, "{:.0f} ns")
+
+
+def compare_step(name: str, job: list[str], starts: int, steps_each: int) -> None:
+    sides = {"bare": [*SIMULATED, *BARE, *job], "cuwhy": [*SIMULATED, *job]}
+    samples = mean_steps(sides, starts, steps_each)
+    row(f"{name}'s step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
+    row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
+
+
+def paddle(options: Options) -> None:
+    subprocess.check_call([ROOT / "scripts/setup", "paddle"])
+    with tempfile.TemporaryDirectory() as folder:
+        variables = map("=".join, engines.paddle_environment(Path(folder)).items())
+        job = [str(engines.PADDLE), str(ROOT / "tests/jobs/timed_paddle_steps.py")]
+        compare_step("Paddle", ["env", *variables, *job], options.starts, 4)
+
+
+def jax(options: Options) -> None:
+    subprocess.check_call([ROOT / "scripts/setup", "engines"])
+    job = [str(engines.JAX[0]), str(ROOT / "tests/jobs/timed_jax_steps.py")]
+    # Choosing kernels takes a while at each start, and changes nothing here.
+    compare_step("JAX", ["env", "XLA_FLAGS=--xla_gpu_autotune_level=0", *job], options.starts, 100)
 
 
 def allocation(_: Options) -> None:
@@ -231,7 +257,8 @@ def analyzer(options: Options) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (training, allocation, start, memory, analyzer)}
+    steps = training, paddle, jax
+    parts = {part.__name__: part for part in (*steps, allocation, start, memory, analyzer)}
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("python", help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=parts, action="append")
@@ -242,12 +269,13 @@ def main() -> None:
         help="an older build to compare `explain` with",
     )
     parser.add_argument("--scale", type=float, default=1, help="of the analyzer's dumps")
+    parser.add_argument("--starts", type=int, default=21, help="of each side of a step")
     options = parser.parse_args()
     cores = os.sched_getaffinity(0)
     print("| Work | Median | Quartiles | At most |\n|-|-|-|-|")
     for name in options.only or parts:
         # The time to wake the backward thread on another core varies more than what we measure.
-        os.sched_setaffinity(0, {min(cores)} if name == "training" else cores)
+        os.sched_setaffinity(0, {min(cores)} if parts[name] in steps else cores)
         parts[name](options)
 
 

@@ -5,6 +5,7 @@ import subprocess
 from support import BUILD, BUILT_JOBS, CACHE, JOBS
 
 STAND_INS = BUILD / "lib/cuwhy-simulator"
+PADDLE = CACHE / "paddle-3/bin/python"
 
 
 def packages_of(environment):
@@ -42,7 +43,7 @@ def paddle_environment(folder):
 
 
 def paddle(cuwhy, gpu, job, *arguments):
-    command = CACHE / "paddle-3/bin/python", JOBS / job, "plugin", *arguments
+    command = PADDLE, JOBS / job, "plugin", *arguments
     return cuwhy.simulate(gpu, *command, env=paddle_environment(cuwhy.folder))
 
 

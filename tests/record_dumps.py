@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import engines
 from cures import run_with_shm, trouble, two_ranks
 from support import BUILD, BUILT_JOBS, CACHE, ROOT, Cuwhy, torch_python
 
@@ -166,6 +167,12 @@ JOBS = {
     "refused-ram": plain("start(); bytes(1 << 60)"),
     "sigkill": plain("start(); os.kill(os.getpid(), 9)"),
     "key-error": plain("start(); raise KeyError('labels')"),
+    "paddle-two-models": lambda cuwhy: engines.paddle(cuwhy, "1G", "founding_paddle.py"),
+    "jax-leak": lambda cuwhy: engines.jax(cuwhy, "256M", "leak", 512),
+    "jax-temporaries": lambda cuwhy: engines.jax(cuwhy, "1G", "none", 12000),
+    "tensorflow-limit": lambda cuwhy: engines.tensorflow(cuwhy, "2G", "eager", 400),
+    "cupy-leak": lambda cuwhy: engines.cupy(cuwhy, "1G", "leak"),
+    "llama-context": lambda cuwhy: engines.llama_cpp(cuwhy, "-c", 0),
     "healthy": gemm("gemm.ex()"),
     "slow-leak": plain(LEAK % 30),
 }

@@ -208,4 +208,16 @@ std::optional<Warning> warnOfLeak(const Facts& facts) {
                             stopLeak(leak, facts)})};
 }
 
+std::optional<Warning> warnOfRunningLeak(const Facts& facts) {
+  constexpr uint64_t kStepsThatShow = 10;
+  constexpr uint64_t kRoundsThatShow = 20;
+  constexpr Share kKeptThatShows{1, 5};  // of the room, by a loop that does not train
+  if (!facts.leak || !facts.leakLimit) return std::nullopt;
+  const Leak& leak = *facts.leak;
+  const bool isSure = leak.loop == Loop::Step ? leak.times >= kStepsThatShow
+                                              : leak.times >= kRoundsThatShow &&
+                                                    leak.bytes >= kKeptThatShows.of(*facts.leakLimit);
+  return isSure ? warnOfLeak(facts) : std::nullopt;
+}
+
 }  // namespace cuwhy

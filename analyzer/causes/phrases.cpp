@@ -64,6 +64,8 @@ Text describeRanks(const std::vector<int>& sorted) {
 
 Text nameOfProcess(const Facts& facts, size_t process, bool startsSentence) {
   const ProcessFacts& named = facts.processes[process];
+  if (!named.workerName.empty() && !named.rank)
+    return tr("{worker} (process {pid} on {host})", named.workerName, named.pid, named.host);
   if (named.rank)
     return startsSentence ? tr("Rank {rank}", *named.rank) : describeRanks({*named.rank});
   return startsSentence ? tr("Process {pid}", named.pid) : tr("process {pid}", named.pid);

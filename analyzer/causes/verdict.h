@@ -66,4 +66,7 @@ std::vector<Finding> findProblems(const Facts& facts);
 // For a job that was not refused memory.
 std::optional<Warning> warnOfLeak(const Facts& facts);
 
+// For a job that is still running: empty while the loop may only be filling a list that it needs.
+std::optional<Warning> warnOfRunningLeak(const Facts& facts);
+
 }  // namespace cuwhy

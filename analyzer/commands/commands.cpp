@@ -10,6 +10,7 @@
 #include "commands/output_file.h"
 #include "commands/run_report.h"
 #include "common/settings.h"
+#include "diff/diff_report.h"
 #include "doctor/doctor.h"
 #include "doctor/doctor_report.h"
 #include "errors/pasted.h"
@@ -79,9 +80,43 @@ int search(const Options& options) {
   return found.largest ? 0 : kDoesNotFit;
 }
 
+Facts factsToCompare(const std::string& input) {
+  if (isText(input))
+    throw InputError(tr("{path} is a file, and only recorded runs can be compared", input));
+  const Dump dump = openDump(input);
+  const Progress progress(tr("reading"));
+  Symbols symbols(dump);
+  Facts facts = gatherFacts(dump, symbols);
+  if (!facts.memory)
+    throw InputError(tr("the job in {folder} used no GPU memory, so there is nothing to compare", dump.folder));
+  return facts;
+}
+
+void explainRegion(const Options& options) {
+  const Dump dump = openDump(options.input);
+  Symbols symbols(dump);
+  const Facts facts = gatherFacts(dump, symbols, options.region);
+  printAnswer(options, jsonOfRegion(facts), regionReport(facts));
+}
+
 }  // namespace
 
+int diff(const Options& options) {
+  if (!options.mostGrowth.empty()) parseGrowth(options.mostGrowth, 0);
+  std::optional<OutputFile> page;
+  if (!options.output.empty()) page.emplace(options.output, kHtmlStart);
+  const Facts first = factsToCompare(options.input);
+  const Facts second = factsToCompare(options.secondInput);
+  Comparison comparison{first, second};
+  if (!options.mostGrowth.empty())
+    comparison.mostGrowth = parseGrowth(options.mostGrowth, bytesCompared(first));
+  if (page) page->finish(plainPage(diffReport(comparison, 200)));
+  if (options.output != "-") printAnswer(options, diffJson(comparison), diffReport(comparison, 10));
+  return comparison.hasGrownTooMuch() ? kDoesNotFit : 0;
+}
+
 void explain(const Options& options) {
+  if (!options.region.empty()) return explainRegion(options);
   std::optional<OutputFile> page;
   if (!options.output.empty()) page.emplace(options.output, kHtmlStart);
   Facts facts;

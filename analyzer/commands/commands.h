@@ -37,9 +37,13 @@ struct Options {
   std::optional<int> rank;
   std::string python;
   std::string shell;
+  std::string region;
+  std::string secondInput;
+  std::string mostGrowth;
 };
 
 void explain(const Options& options);
+void watch(const Options& options);
 void listCalls(const Options& options);
 void reproduce(const Options& options);
 void exportRun(const Options& options);
@@ -49,5 +53,6 @@ void examine(const Options& options);
 int run(const Options& options);
 int fit(const Options& options);
 int fix(const Options& options);
+int diff(const Options& options);
 
 }  // namespace cuwhy

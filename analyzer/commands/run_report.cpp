@@ -3,6 +3,7 @@
 #include "base/diagnostics.h"
 #include "base/display.h"
 #include "frameworks/frameworks.h"
+#include "job/leak_alarm.h"
 #include "job/old_runs.h"
 #include "report/report.h"
 #include "report/terminal.h"
@@ -51,7 +52,8 @@ Text fixCommand(const LauncherRecord& record, const RunOptions& options) {
 
 void printRunReport(const Dump& dump, const Facts& facts, const LauncherRecord& record,
                     const RunOptions& options) {
-  const Verdict verdict = judge(facts);
+  Verdict verdict = judge(facts);
+  std::erase_if(verdict.warnings, [&](const Warning& warning) { return hasWarned(dump, warning.kind); });
   const bool hasSucceeded = record.exitCode == 0;
   const LauncherRecord* reporter = findReporter(dump, facts);
   // A launcher that ended before this one began has reported on an earlier job.

@@ -1,9 +1,11 @@
 #include "dump/definitions.h"
 
 #include <algorithm>
+#include <sstream>
 
 #include "common/format/dtypes.h"
 #include "dump/debug_info.h"
+#include "dump/source_files.h"
 
 namespace cuwhy {
 namespace {
@@ -104,12 +106,19 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
   } else if (type == RecordType::PythonFrame) {
     const auto frame = record.as<format::PythonFrame>();
     // A caller is always defined first, which also rules out a loop in a damaged dump.
-    pythonFrames.try_emplace(
+    const auto added = pythonFrames.try_emplace(
         frame.id,
         PythonFrame{textsById[frame.file], std::max(frame.line, 0), textsById[frame.function],
                     frame.module, textsById[frame.moduleClass],
                     frame.caller < std::min(frame.id, format::kLateBit / 2) ? frame.caller : 0,
                     loadTime});
+    placeInCell(added.first->second);
+  } else if (type == RecordType::Cell) {
+    addCell(record);
+  } else if (type == RecordType::Identity) {
+    const auto parts = splitTexts(record.tailAfter<format::Identity>(), 2);
+    if (!parts[0].empty()) workerRank = parts[0];
+    if (!parts[1].empty()) workerName = parts[1];
   } else if (type == RecordType::ShortStack) {
     addShortStack(record);
   } else if (type == RecordType::Shape) {
@@ -132,6 +141,23 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
                                    parts[i + 2], 0, "", 0, loadTime});
     }
   }
+}
+
+// A cell that is run again has the same file, and a new number.
+void Definitions::addCell(const format::RecordView& record) {
+  const auto texts = splitTexts(record.tailAfter<format::Cell>(), 3);
+  cells_[texts[0]] = {texts[1], texts[2]};
+  for (auto& [id, frame] : pythonFrames) {
+    if (frame.file == texts[0] || frame.cellFile == texts[0]) placeInCell(frame);
+  }
+}
+
+void Definitions::placeInCell(PythonFrame& frame) const {
+  const auto cell = cells_.find(frame.cellFile.empty() ? frame.file : frame.cellFile);
+  if (cell == cells_.end()) return;
+  frame.cellFile = cell->first;
+  frame.file = cell->second.first;
+  frame.source = quoteLine(std::istringstream(cell->second.second), frame.line);
 }
 
 void Definitions::addShortStack(const format::RecordView& record) {

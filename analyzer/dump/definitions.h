@@ -65,6 +65,9 @@ struct PythonFrame {
   std::string moduleClass;
   uint32_t caller = 0;
   uint64_t loadTime = 0;  // of its program; a file that has changed since may have other lines
+  // Of a notebook's cell: `file` is then its title.
+  std::string cellFile;
+  std::string source;
 };
 
 struct TensorShape {
@@ -131,6 +134,8 @@ struct Definitions {
   std::unordered_map<uint32_t, std::string> nodes;
   std::map<std::string, std::string> layersOff;  // with why
   std::optional<RecordedException> exception;
+  std::string workerRank;  // these two are empty unless the interpreter told them
+  std::string workerName;
 
  private:
   void addFrameworkDefinition(const format::RecordView& record);
@@ -138,10 +143,13 @@ struct Definitions {
   void addNativeStack(const format::RecordView& record);
   void addShortStack(const format::RecordView& record);
   void addShape(const format::RecordView& record);
+  void addCell(const format::RecordView& record);
+  void placeInCell(PythonFrame& frame) const;
 
   // A short stack's outer frames get ids that the shim never gives out.
   uint32_t lastOuterFrame_ = format::kLateBit / 2;
   std::set<uint32_t> sharedShapeIds_;
+  std::map<std::string, std::pair<std::string, std::string>> cells_;  // title and text, by file
 };
 
 }  // namespace cuwhy

@@ -11,6 +11,14 @@
 namespace cuwhy {
 namespace {
 
+bool isEditedSinceBuild(const std::string& file, const std::string& program) {
+  std::error_code error;
+  const auto built = std::filesystem::last_write_time(program, error);
+  return !error && std::filesystem::last_write_time(file, error) > built;
+}
+
+}  // namespace
+
 std::string quoteLine(std::istream&& lines, int wanted) {
   constexpr size_t kLongestQuote = 200;
   std::string text;
@@ -21,14 +29,6 @@ std::string quoteLine(std::istream&& lines, int wanted) {
   text.erase(text.find_last_not_of(" \t\r") + 1);
   return maskSecrets(text, TextKind::Source).substr(0, kLongestQuote);
 }
-
-bool isEditedSinceBuild(const std::string& file, const std::string& program) {
-  std::error_code error;
-  const auto built = std::filesystem::last_write_time(program, error);
-  return !error && std::filesystem::last_write_time(file, error) > built;
-}
-
-}  // namespace
 
 uint64_t changeTimeOf(const std::string& path) {
   struct stat status{};

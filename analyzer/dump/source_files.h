@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <istream>
 #include <map>
 #include <set>
 #include <string>
@@ -25,5 +26,8 @@ class SourceFiles {
   std::map<std::string, std::map<int, std::string>> lines;  // all that have been asked for
   std::set<std::string> changed;
 };
+
+// Trimmed and masked. Empty if there is no such line.
+std::string quoteLine(std::istream&& lines, int wanted);
 
 }  // namespace cuwhy

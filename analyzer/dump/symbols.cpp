@@ -119,8 +119,8 @@ const SharedFrame& Symbols::sharedFrameOf(const PythonFrame& frame) {
              Frame{.function = frame.function,
                    .file = frame.file,
                    .line = frame.line,
-                   .source = isPlumbing(frame.file)
-                                 ? ""
+                   .source = isPlumbing(frame.file) || !frame.cellFile.empty()
+                                 ? frame.source
                                  : sources_.line(frame.file, frame.line, frame.loadTime),
                    .isUsers = isUsersPythonFile(frame.file),
                    .isPython = true});

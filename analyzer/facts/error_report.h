@@ -167,6 +167,8 @@ struct ErrorReport {
   RankWait wait;
   LogContext log;
 
+  // Of the GPU, or of a framework's own pool.
+  bool lacksMemory() const { return is(ErrorKind::OutOfMemory) || is(ErrorKind::OwnLimit); }
   bool is(ErrorKind kind) const { return kinds.contains(kind); }
 };
 

@@ -78,6 +78,7 @@ struct ProcessFacts {
   std::string stem;                 // of its files; empty if it has none
   Stack lastWork;                   // on the GPU, for a rank of a job that failed
   uint64_t lastWorkTime = 0;
+  std::string workerName;  // of one that lives on after its work has failed, such as an actor
 };
 
 // What counted against the cap when it refused.
@@ -231,6 +232,7 @@ struct Model {
   std::string optimizer;
   std::string options;  // momentum, amsgrad, centered, fused, single, bucket_view
   const Framework* framework = nullptr;
+  std::string className;
 };
 
 // One module of a model. Its figures leave out its children's.
@@ -314,6 +316,17 @@ struct Losses {
   uint64_t bytesGainedUnseen = 0;  // by lines that allocated again and again in that middle
 };
 
+// A stretch of the run that the job has labelled, at the highest of the times that it ran.
+struct Region {
+  std::string name;
+  uint64_t count = 0;
+  uint64_t bytes = 0;  // of its process's allocations on one GPU
+  Bytes tensorBytes;
+  size_t process = 0;
+  int device = 0;
+  uint64_t time = 0;
+};
+
 // Which kinds of facts are known.
 struct Coverage {
   bool run = true;      // how the job was started, and how it ended
@@ -369,6 +382,7 @@ struct Facts {
   std::optional<size_t> raised;  // the process whose exception is the job's
   std::optional<size_t> firstToFail;
   std::vector<RankGroup> ranks;
+  std::vector<Region> regions;
   std::optional<Imbalance> imbalance;
 
   // On the GPU of the memory table.

@@ -12,6 +12,7 @@
 #include "common/folders.h"
 #include "common/settings.h"
 #include "common/visibility.h"
+#include "frameworks/frameworks.h"
 #include "job/job.h"
 #include "job/old_runs.h"
 #include "job/supervisor.h"
@@ -45,6 +46,12 @@ JobSpec specOf(const FitOptions& options, const std::vector<std::string>& comman
   for (const char* name : {"MLFLOW_TRACKING_URI", kCapVariable, kCapGroupVariable, kCapModeVariable,
                            kRunIdVariable, "CUDA_VISIBLE_DEVICES"})
     spec.environment[name] = std::nullopt;
+  // A share of such a GPU would take more RAM to keep track of than a host has.
+  for (const Framework* framework : frameworks()) {
+    if (framework->pool != Framework::Pool::Arena || run.gpuBytes != kUnfillable) continue;
+    const auto fix = fixFor(framework, Remedy::ResizeUpFrontBlock, Facts{});
+    spec.environment.insert(fix->change.environment.begin(), fix->change.environment.end());
+  }
   spec.environment.insert(run.environment.begin(), run.environment.end());
   return spec;
 }

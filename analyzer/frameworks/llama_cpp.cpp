@@ -1,6 +1,7 @@
 // llama.cpp, and other programs on ggml.
 #include <regex>
 
+#include "base/text_lines.h"
 #include "errors/memory_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
@@ -35,7 +36,8 @@ Label readGgmlLabel(const std::string& label) {
   static const std::regex kLayer("_l([0-9]+)$");
   if (label.starts_with("cache_"))
     return {std::regex_replace(label, kLayer, ".$1"), Category::KvCache};
-  return {label, label == "compute buffer" ? Category::Activation : Category::Parameter};
+  if (label == "compute buffer") return {label, Category::Activation};
+  return {label, containsAny(label, {".weight", ".bias", "blk."}) ? Category::Parameter : Category::Other};
 }
 
 // What is not in a layer goes to the GPU first, and counts as one.
@@ -52,12 +54,8 @@ std::optional<Fix> offloadFewerLayers(double fraction, const Failure& failure) {
 
 // A cache's tensor has a row for each token, for each sequence.
 int64_t contextOf(const Facts& facts) {
-  const auto& tensor = facts.failure->tensor;
-  if (!tensor || tensor->sizes.size() < 2 || !facts.failure->label.starts_with("cache_"))
-    return optionOf(facts, "-c", "--ctx-size");
-  double tokens = 1;
-  for (size_t i = 1; i < tensor->sizes.size(); ++i) tokens *= static_cast<double>(tensor->sizes[i]);
-  return static_cast<int64_t>(std::clamp(tokens, 0.0, 0x1p32));
+  const uint64_t rows = std::min(facts.failure->poolFigure("rows").value_or(0), uint64_t{1} << 32);
+  return rows != 0 ? static_cast<int64_t>(rows) : optionOf(facts, "-c", "--ctx-size");
 }
 
 std::optional<Fix> shrinkBuffer(const RemedyDetails& details, const Facts& facts) {

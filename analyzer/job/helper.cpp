@@ -16,6 +16,7 @@
 #include "common/visibility.h"
 #include "dump/checksums.h"
 #include "job/host_memory.h"
+#include "job/leak_alarm.h"
 #include "job/run_keeper.h"
 #include "job/script_copies.h"
 #include "replay/gather.h"
@@ -115,6 +116,7 @@ void help(const Descriptor& fromLauncher, const RunFiles& files, LauncherRecord 
   RunKeeper keeper(files, record);
   const RunMember member(files.folder, {.pid = record.pid, .startTicks = record.startTicks});
   startCollecting();
+  if (report) startLeakAlarm(files, record);
   const auto tend = [&](bool isUrgent) {
     scripts.check();
     keeper.tend(isUrgent);

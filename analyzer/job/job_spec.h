@@ -17,6 +17,7 @@ struct RunOptions {
   std::string runId;
   std::string maxLog;
   bool isQuiet = false;
+  bool reachesRayWorkers = false;
   bool isSimulated = false;
   bool allowsWrites = false;
   bool allowsNetwork = false;

@@ -18,6 +18,7 @@
 #include "dump/dump.h"
 #include "job/job_environment.h"
 #include "job/network_guard.h"
+#include "job/ray_workers.h"
 #include "job/run_identity.h"
 #include "job/scratch_folder.h"
 #include "job/watcher.h"
@@ -71,6 +72,8 @@ class Launch {
       : options_(spec.options), caller_(caller), words_(spec.command), variables_(shimVariables()) {
     if (!options_.maxLog.empty()) parseOption("--max-log", [&] { parseMaxLog(options_.maxLog); });
     checkCapOptions(options_.cap, words_.front().c_str());
+    if (options_.isSimulated && options_.reachesRayWorkers && !(options_.allowsNetwork && options_.allowsWrites))
+      throw InputError(tr("Ray's workers are outside the simulator's guards, so --ray needs --allow-writes and --allow-network"));
     if (options_.isSimulated) {
       Simulation simulation = planSimulation(options_.simulation);
       record_.simulatedGpu = simulation.description;
@@ -150,6 +153,7 @@ class Launch {
       variables_.merge(cap_.variables);
     }
     watcher_ = startWatcher(files_.samplesPath(), variables_);
+    if (options_.reachesRayWorkers) passToRayWorkers(variables_);
     if (options_.isSimulated && !options_.allowsNetwork) network_.emplace(variables_);
   }
 

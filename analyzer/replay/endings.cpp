@@ -71,7 +71,10 @@ ProcessFacts describeProcess(const ProcessReader& process, const Dump& dump) {
       .parentPid = static_cast<int>(header.file.parentPid),
       .startTime = header.file.startTime,
       .libraries = process.definitions().libraries,
-      .stem = process.stem()};
+      .stem = process.stem(),
+      .workerName = process.definitions().workerName};
+  // A worker inherits the rank of the task that spawned it.
+  if (const auto own = numberIn(process.definitions().workerRank)) facts.rank = own;
   for (const auto& [ordinal, gpu] : process.definitions().gpus) facts.gpus.push_back(gpu);
   for (const auto& module : process.definitions().everyModule) {
     if (isNvidiaLibrary(*module) || module->soname == "libtorch_cuda.so")

@@ -26,7 +26,8 @@ bool speaksOf(const Exception& exception, const FailureSite& site) {
   const ErrorReport& error = exception.report;
   const std::string words = exception.type + ": " + exception.message + "\n" + exception.causes;
   const auto isMeant = [&](const RecordedCall& call) {
-    return (isOutOfMemory(call) && error.is(ErrorKind::OutOfMemory)) ||
+    const bool isOfPool = call.origin.pool() != 0;
+    return (isOutOfMemory(call) && (isOfPool ? error.lacksMemory() : error.is(ErrorKind::OutOfMemory))) ||
            (error.status == call.status && (error.api == format::Api::Cublas) == call.isCublas()) ||
            strcasestr(words.c_str(), call.statusName().c_str()) != nullptr ||
            strcasestr(words.c_str(), call.name.c_str()) != nullptr;
@@ -99,7 +100,7 @@ void settleFailures(const Exception& exception, const Definitions& definitions,
   // We know what PyTorch raises for a failure. Other bindings may raise almost anything.
   const bool wasCaught =
       decisive->last.api == format::Api::Framework
-          ? !exception.report.is(ErrorKind::OutOfMemory) &&
+          ? !exception.report.lacksMemory() &&
                 (decisive->last.origin.pool() == 0 || !wasRaisedAt(*decisive, definitions))
       : isUnderPyTorch(definitions, decisive->last.origin)
           ? !exception.report.is(ErrorKind::NamesGpu) &&

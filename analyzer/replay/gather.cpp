@@ -7,6 +7,7 @@
 #include <csignal>
 #include <utility>
 
+#include "base/input_error.h"
 #include "base/progress.h"
 #include "common/visibility.h"
 #include "dump/debug_info.h"
@@ -22,6 +23,7 @@
 #include "replay/neighbours.h"
 #include "replay/process_scan.h"
 #include "replay/ranks.h"
+#include "replay/regions.h"
 #include "replay/snapshot.h"
 #include "simulator/variables.h"
 
@@ -43,13 +45,23 @@ bool followsAnothersError(const Facts& facts, size_t index, uint64_t failureTime
   });
 }
 
+// Such a worker sends its exception to its caller, and is later shut down in good order.
+bool hasFailedForCaller(const ProcessFacts& worker, const Facts& facts) {
+  return !worker.workerName.empty() && facts.ending.state == Ending::State::Failed &&
+         std::ranges::none_of(facts.processes, [](const ProcessFacts& process) {
+           return process.exception && !process.exception->report.is(ErrorKind::NamesGpu) &&
+                  !process.exception->report.lacksMemory();
+         });
+}
+
 // The first of the processes that did not end well to have stopped at a failure.
 std::optional<size_t> findFailedProcess(Facts& facts, const std::vector<ProcessScan>& scans) {
   std::optional<size_t> first;
   if (facts.ending.state == Ending::State::Succeeded) return first;
   for (size_t i = 0; i < scans.size(); ++i) {
     facts.processes[i].hasFailedCall =
-        scans[i].failures.decisive() != nullptr && facts.processes[i].exitCode != 0;
+        scans[i].failures.decisive() != nullptr &&
+        (facts.processes[i].exitCode != 0 || hasFailedForCaller(facts.processes[i], facts));
   }
   const auto timeOf = [&](size_t i) { return scans[i].failures.decisive()->last.time; };
   for (size_t i = 0; i < scans.size(); ++i) {
@@ -158,6 +170,8 @@ GpuPeak replayMemory(Replay& replay, const std::vector<ProcessScan>& scans,
   replay.rewind();
   PeakTracker peaks(replay, endTimesOf(replay, scans, facts));
   replay.subscribe(peaks);
+  RegionTracker regions;
+  if (std::ranges::any_of(scans, &ProcessScan::hasMarks)) replay.subscribe(regions);
   LoopTrackers loops;
   for (size_t process = 0; !facts.failure && process < scans.size(); ++process) {
     for (int device = 0; device < format::kMaxDevices; ++device) {
@@ -182,6 +196,7 @@ GpuPeak replayMemory(Replay& replay, const std::vector<ProcessScan>& scans,
   }
   replay.run();
   addPeaks(replay, peaks, symbols, facts);
+  facts.regions = regions.regions();
   if (!facts.failure) addFastestLeak(loops, symbols, facts);
   loops.clear();
   if (snapshot) addSnapshot(*snapshot, request->moment, replay, symbols, facts);
@@ -201,7 +216,7 @@ void replayUntilPeak(Replay& replay, const std::vector<ProcessScan>& scans, cons
   replay.subscribe(moment.process, snapshot);
   replay.run(moment.time);
   snapshot.take();
-  if (scan.lastNameTime > moment.time) replay.run(scan.lastEventTime);
+  if (scan.lastNameTime > moment.time) replay.run(scan.lastNameTime);
   addSnapshot(snapshot, moment, replay, symbols, facts);
 }
 
@@ -275,7 +290,7 @@ std::optional<SnapshotRequest> addFailure(std::optional<size_t> failed, const Re
                  failure.isTensorRefusal};
     }
     // A graph's operators run on threads that have no Python frames.
-    if (facts.raised && failure.isTensorRefusal && facts.error().is(ErrorKind::OutOfMemory) &&
+    if (facts.raised && failure.isTensorRefusal && facts.error().lacksMemory() &&
         call.origin.pythonStack == 0 && call.origin.node == 0) {
       const Stack& raised = facts.exception()->stack;
       failure.stack.insert(failure.stack.end(), raised.begin(), raised.end());
@@ -320,9 +335,25 @@ void addCircumstances(const Dump& dump, Replay& replay, const std::vector<Proces
   facts.gpusOnHost = uuids.size();
 }
 
+Facts factsOfRegion(const std::string& name, Replay& replay, const std::vector<ProcessScan>& scans,
+                    Symbols& symbols, const Facts& whole) {
+  const auto region = std::ranges::find(whole.regions, name, &Region::name);
+  if (region == whole.regions.end()) {
+    const bool hasGap = std::ranges::any_of(scans, [](const auto& scan) { return !scan.gaps.empty(); });
+    throw InputError(hasGap ? tr("no region or snapshot called '{name}' is on record; the run has passed --max-log", name)
+                            : tr("the run has no region or snapshot called '{name}'", name));
+  }
+  Facts facts{.folder = whole.folder, .command = whole.command, .directory = whole.directory,
+              .simulatedGpu = whole.simulatedGpu, .processes = whole.processes};
+  facts.coverage = whole.coverage;
+  facts.regions = {*region};
+  replayUntilPeak(replay, scans, {.moment = {region->process, region->device, region->time}}, symbols, facts);
+  return facts;
+}
+
 }  // namespace
 
-Facts gatherFacts(const Dump& dump, Symbols& symbols) {
+Facts gatherFacts(const Dump& dump, Symbols& symbols, const std::string& region) {
   Facts facts{.folder = dump.folder, .gaps = dump.damage};
   for (const LauncherRecord& launcher : dump.launchers) {
     facts.command = launcher.command;
@@ -336,7 +367,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
       facts.hasSilentRuntime = true;
     } else if (note.kind == kRescuedNote) {
       facts.gaps.insert(facts.gaps.begin(), verbatim(note.subject));
-    } else if (note.kind != kStoppedByFitNote && note.kind != sim::kInventedNote) {
+    } else if (note.kind != kStoppedByFitNote && note.kind != kWarnedNote && note.kind != sim::kInventedNote) {
       facts.unseen.push_back(note);
     }
   }
@@ -374,13 +405,15 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols) {
   }
   for (size_t i = 0; i < scans.size(); ++i) {
     addSurvived(scans[i].failures.survived(), false, replay.processes()[i], symbols, facts);
-    if (facts.ending.state == Ending::State::Succeeded || facts.processes[i].exitCode == 0) {
+    if (facts.ending.state == Ending::State::Succeeded ||
+        (facts.processes[i].exitCode == 0 && !facts.processes[i].hasFailedCall)) {
       addSurvived(scans[i].failures.open(), true, replay.processes()[i], symbols, facts);
     }
   }
 
   const auto request = addFailure(failed, replay, scans, symbols, facts);
   const GpuPeak peak = replayMemory(replay, scans, request, symbols, facts);
+  if (!region.empty()) return factsOfRegion(region, replay, scans, symbols, facts);
   settleFirstPhase(facts);
   addExpandableReplay(replay, facts);
   const bool showsPeak = peak.bytes != 0 && !failed && !request;

@@ -7,6 +7,7 @@
 namespace cuwhy {
 
 // Afterwards `symbols` knows every stack in the dump.
-Facts gatherFacts(const Dump& dump, Symbols& symbols);
+// With a region's name, only the memory at its peak; that throws InputError if there is none.
+Facts gatherFacts(const Dump& dump, Symbols& symbols, const std::string& region = "");
 
 }  // namespace cuwhy

@@ -134,7 +134,7 @@ class Sorter {
       return Category::Gradient;
     }
     // The interpreter would have named a living parameter.
-    if (category == Category::Parameter && hasNames_ && !tensor.hasEnded &&
+    if (category == Category::Parameter && hasNames_ && held_.areNamesComplete && !tensor.hasEnded &&
         ownerOfTensor(definitions_, block.origin).hasModules) return Category::Other;
     return category;
   }
@@ -216,7 +216,7 @@ class Sorter {
   void add(Holder one, const HeldTensor& tensor) {
     const format::Origin& origin = tensor.block.origin;
     const bool isException = tensor.keeper != nullptr && tensor.keeper->isException();
-    const size_t place = tensor.kind   ? 0
+    const size_t place = tensor.kind || !tensor.name.empty() ? 0
                          : tensor.line ? groupOfLine(*tensor.line)
                                        : placeOf(origin).group;
     Group& group = groups_[{nameOf(one.category), patternOf(one.name), one.owner, one.shape,

@@ -31,6 +31,7 @@ struct HeldBlocks {
   std::vector<const Keeper*> keepersOfUnreadGraphs;
   std::map<std::pair<uint64_t, std::string>, std::string> modulePaths;  // by address and class
   std::optional<uint64_t> backwardStart;
+  bool areNamesComplete = false;  // the interpreter was asked after they had all been made
 
   // Empty if it is unknown, or the model itself.
   std::string pathOf(const PythonFrame* module) const;

@@ -14,6 +14,7 @@ struct ProcessScan : ReplayObserver {
   uint64_t lastNameTime = 0;
   std::vector<std::pair<uint64_t, Gap>> gaps;  // each with the time at which it begins
   bool hasLittleAfter = false;
+  bool hasMarks = false;
   std::optional<format::Origin> lastBackwardError;
   uint64_t backwardErrorTime = 0;
   std::bitset<format::kMaxDevices> devices;  // on which it had a block
@@ -48,6 +49,8 @@ struct ProcessScan : ReplayObserver {
     lastDeviceRead = origin;
     blocksSinceRead = 0;
   }
+  void onMark(const ProcessState&, const std::string&, bool) override { hasMarks = true; }
+  void onArrayShape(const ProcessState& now, const ArrayShape&) override { lastNameTime = now.time; }
   void onGap(const ProcessState& now, const Gap& gap) override { gaps.emplace_back(now.time, gap); }
   void onOutline(const ProcessState&, const format::Outline& outline) override {
     devices[Blocks::indexOf(outline.device)] = true;

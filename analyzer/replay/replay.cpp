@@ -30,7 +30,13 @@ void Replay::subscribeEach(
   subscriptions_.push_back(makeObserver);
 }
 
+void Replay::keepToLauncher(const LauncherRecord& launcher) { onlyLauncher_ = launcher; }
+
 void Replay::enqueue(Track& track) {
+  if (const format::FileHeader& file = track.state.reader.header().file;
+      onlyLauncher_ && (static_cast<int>(file.launcherPid) != onlyLauncher_->pid ||
+                        !onlyLauncher_->host.starts_with(file.host)))
+    return;
   track.next = track.source != nullptr ? track.source->next() : nullptr;
   if (track.next != nullptr) turns_.emplace(track.next->time, track.state.index);
 }
@@ -157,6 +163,9 @@ void Replay::Track::endBlock(const LiveBlock& live, BlockFate fate) {
       return tell(&ReplayObserver::onDeviceRead, record.as<format::DeviceRead>().origin);
     case RecordType::Outline:
       return tell(&ReplayObserver::onOutline, record.as<format::Outline>());
+    case RecordType::Mark:
+      return tell(&ReplayObserver::onMark, format::splitTexts(record.tailAfter<format::Mark>(), 1)[0],
+                  record.as<format::Mark>().isEnd != 0);
     case RecordType::Name:
       return playName();
     case RecordType::Trend: {

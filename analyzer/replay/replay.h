@@ -96,6 +96,7 @@ class ReplayObserver {
   virtual void onProcessBytes(const ProcessState&, const format::ProcessBytes&) {}
   virtual void onBackwardError(const ProcessState&, const format::Origin&) {}
   virtual void onDeviceRead(const ProcessState&, const format::Origin&) {}
+  virtual void onMark(const ProcessState&, const std::string& /*label*/, bool /*isEnd*/) {}
 
   // Events were dropped. Until onGapEnd come the failures, outlines, trends and blocks that were
   // kept of them.
@@ -118,6 +119,9 @@ class Replay {
   explicit Replay(Dump dump);
   // One process, by the stem of its files.
   explicit Replay(const std::string& stem) : Replay(Dump{.processStems = {stem}}) {}
+
+  // Only the processes of that launcher are played. Call it before the first event.
+  void keepToLauncher(const LauncherRecord& launcher);
 
   // To every process, those that start later too.
   void subscribe(ReplayObserver& observer);
@@ -175,6 +179,7 @@ class Replay {
   std::deque<Track> tracks_;
   std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns_;
   std::vector<std::function<ReplayObserver&(const ProcessState&)>> subscriptions_;
+  std::optional<LauncherRecord> onlyLauncher_;
   bool hasBegun_ = false;
 };
 

@@ -58,7 +58,9 @@ void Snapshot::addBlocksInFlight() {
 
 // The interpreter is asked a little after the failure, so a name counts only for a block that has
 // lived until then.
-void Snapshot::onTensorName(const ProcessState& /*now*/, const TensorName& name) {
+void Snapshot::onTensorName(const ProcessState& now, const TensorName& name) {
+  if (!isTaken_) return earlierNames_.add(name, now.time);
+  held_.areNamesComplete = true;
   HeldTensor* tensor = livingBlockAt(held_.tensors, name.address);
   if (tensor == nullptr || tensor->kind) return;
   tensor->kind = name.kind;
@@ -98,9 +100,11 @@ void Snapshot::onFrameworkVersion(const ProcessState& /*now*/, const std::string
 void Snapshot::onModel(const ProcessState& /*now*/, const Model& model) {
   const auto modules = std::exchange(unplacedModules_, {});
   // Those from before the failure may have been deleted since.
-  if (!isTaken_) return;
+  if (!isTaken_ && request_.failed) return;
   const uint64_t address = model.address;
   models_[address] = model;
+  if (const auto root = std::ranges::find(modules, address, &NamedParts::value_type::first); root != modules.end())
+    models_[address].className = root->second.className;
   NamedParts& parts = partsByModel_[address] = {};
   size_t leaves = 0;
   for (auto module = std::ranges::find(modules, address, &NamedParts::value_type::first);
@@ -249,6 +253,7 @@ void Snapshot::finish(Symbols& symbols, Facts& facts) {
   facts.pinnedHostBytes = pools_.pinnedHostBytes;
   facts.poolOwner = pools_.owner;
   facts.pool = describePool(pools_.segments, held_, definitions_, symbols);
+  earlierNames_.applyTo(held_, held_.areNamesComplete);
   assignUnreadGraphs(held_, roles_);
   addHolders(held_, definitions_, roles_, symbols, facts);
   if (request_.failed) {

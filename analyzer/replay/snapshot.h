@@ -3,6 +3,7 @@
 
 #include "dump/symbols.h"
 #include "facts/facts.h"
+#include "replay/earlier_names.h"
 #include "replay/model_parts.h"
 #include "replay/peak_tracker.h"
 #include "replay/pools.h"
@@ -52,6 +53,7 @@ class Snapshot : public ReplayObserver {
   HeldBlocks held_;
   ArrayShapes arrayShapes_{held_};
   Pools pools_;
+  EarlierNames earlierNames_;
   uint64_t trainableBytes_ = 0;
   std::string frameworkVersion_;
   std::map<uint64_t, Model> models_;

@@ -225,14 +225,46 @@ std::string dataOf(const Facts& facts, const Verdict& verdict,
   return text;
 }
 
+std::string escaped(const Text& text) {
+  std::string markup = printable(render(text));
+  replaceAll(markup, "&", "&amp;");
+  replaceAll(markup, "<", "&lt;");
+  return markup;
+}
+
+std::string pageStart() {
+  const char* language = readersLanguage() == Language::Chinese ? "zh-CN" : "en";
+  return std::string(kHtmlStart) + "\n<html lang=\"" + language + "\">\n";
+}
+
 }  // namespace
+
+std::string plainPage(const Document& document) {
+  const std::string title = escaped(fromCuwhy(document.headline, document.isSimulated));
+  std::string page = pageStart() + R"(<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<style>)" + cuwhyPageStyle + "</style>\n<title>" + title + "</title>\n<main class=\"plain\"><h1>" + title + "</h1>\n";
+  for (const Section& section : document.sections) {
+    if (section.rows.empty()) continue;
+    page += "<h2>" + escaped(section.label) + "</h2><table id=\"" + std::string(section.id) + "\">\n";
+    for (const Row& row : section.rows) {
+      page += "<tr>";
+      for (const Cell& cell : row.cells) {
+        if (const Text* text = std::get_if<Text>(&cell)) page += "<td>" + escaped(*text) + "</td>";
+      }
+      page += "</tr>\n";
+    }
+    page += "</table>\n";
+  }
+  return page + "</main>\n";
+}
 
 std::string htmlReport(const Facts& facts, const Verdict& verdict,
                        const std::vector<ProcessView>& views) {
   std::string library = cuwhyChartLibrary;
   library.erase(std::min(library.rfind("//# sourceMappingURL"), library.size()));
-  const char* language = readersLanguage() == Language::Chinese ? "zh-CN" : "en";
-  return std::string(kHtmlStart) + "\n<html lang=\"" + language + "\">\n" + cuwhyPageMarkup +
+  return pageStart() + cuwhyPageMarkup +
          "<noscript>" +
          render(tr("This page needs JavaScript. It loads nothing from the network.")) +
          "</noscript>\n<style>" + cuwhyPageStyle + "</style>\n" +

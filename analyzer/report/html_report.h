@@ -3,6 +3,7 @@
 
 #include "causes/verdict.h"
 #include "replay/process_views.h"
+#include "report/document.h"
 
 namespace cuwhy {
 
@@ -12,5 +13,8 @@ constexpr size_t kHtmlSamples = 20000;
 
 std::string htmlReport(const Facts& facts, const Verdict& verdict,
                        const std::vector<ProcessView>& views);
+
+// Any document, as tables with no script.
+std::string plainPage(const Document& document);
 
 }  // namespace cuwhy

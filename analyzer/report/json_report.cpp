@@ -110,6 +110,7 @@ Json failureJson(const Facts& facts, const Verdict& verdict) {
       {"device", onlyIf(call.device >= 0, call.device)},
       {"requested", orNull(failure.requested)},
       {"name", textOrNull(failure.label)},
+      {"time", onlyIf(call.time != 0 && facts.coverage.run, static_cast<double>(call.time) / 1e9)},
       {"argument", textOrNull(verdict.argument)},
       {"tensor", failure.tensor ? shapeJson(failure.tensor) : Json()},
       {"module", textOrNull(facts.place.module)},
@@ -159,6 +160,7 @@ Json processJson(const ProcessFacts& process) {
   return {{"host", process.host},
           {"pid", process.pid},
           {"rank", orNull(process.rank)},
+          {"name", textOrNull(process.workerName)},
           {"exit_code", orNull(process.exitCode)},
           {"signal", orNull(process.signal)},
           {"peak", orNull(process.peak)},
@@ -242,6 +244,11 @@ Json fixJson(const Fix& fix) {
   return json;
 }
 
+Json regionJson(const Region& region) {
+  return {{"name", region.name}, {"count", region.count}, {"device", region.device},
+          {"peak", region.bytes}, {"peak_tensors", orNull(region.tensorBytes)}};
+}
+
 Json layerJson(const Layer& layer) { return {{"layer", layer.name}, {"bytes", layer.bytes}}; }
 Json unseenJson(const Note& note) { return {{"reason", note.kind}, {"subject", note.subject}}; }
 Json warningJson(const Warning& each) {
@@ -293,6 +300,11 @@ Json argumentsJson(const std::vector<Argument>& arguments) {
   return json;
 }
 
+Json jsonOfRegion(const Facts& facts) {
+  return {{"schema", kSchema}, {"simulated", facts.isSimulated()}, {"region", regionJson(facts.regions.front())},
+          {"memory", memoryJson(facts)}, {"holders", listOf(facts.holders, holderJson)}};
+}
+
 std::string jsonReport(const Facts& facts, const Verdict& verdict) {
   const Coverage& coverage = facts.coverage;
   const Json report{
@@ -304,6 +316,7 @@ std::string jsonReport(const Facts& facts, const Verdict& verdict) {
       {"memory", memoryJson(facts)},
       {"holders", listOf(facts.holders, holderJson)},
       {"activations_by_layer", listOf(facts.activationsByLayer, layerJson)},
+      {"regions", listOf(facts.regions, regionJson)},
       {"models", listOf(facts.models, modelJson)},
       {"neighbours", listOf(facts.neighbours, neighbourJson)},
       {"processes", facts.coverage.run ? listOf(facts.processes, processJson) : Json::array()},

@@ -8,6 +8,7 @@
 namespace cuwhy {
 
 std::string jsonReport(const Facts& facts, const Verdict& verdict);
+Json jsonOfRegion(const Facts& facts);
 
 Json englishJson(const Texts& texts);
 Json verdictJson(const Verdict& verdict);

@@ -38,7 +38,7 @@ Text placeOfHolder(const Holder& holder, const Facts& facts) {
   const Frame* lead = leadingFrame(holder.stack);
   if (lead == nullptr) return tr("(no stack)");
   // Where a library's own code makes a named tensor, that place says nothing.
-  if (holder.isTensor && !holder.name.empty() && !lead->isPython && !lead->isUsers) return {};
+  if (holder.isTensor && !holder.name.empty() && lead->file.empty()) return {};
   if (holder.isTensor || holder.shape) {
     const Frame* model = modelFrame(holder.stack);
     return lineOf(model != nullptr && holder.category == Category::Activation ? *model : *lead,
@@ -129,13 +129,13 @@ void addSizeRow(Rows& rows, Bytes bytes, Text what) {
   if (bytes.value_or(0) != 0) rows.push_back({{verbatim(formatSize(*bytes)), std::move(what)}});
 }
 
-Rows memoryRows(const Facts& facts) {
+Rows memoryRows(const Facts& facts, const Text& when) {
   if (!facts.memory || (!facts.memory->total && facts.memory->jobBytes() == 0)) return {};
   const Memory& memory = *facts.memory;
   Rows rows;
   if (memory.total.value_or(0) != 0) {
     rows.push_back({{verbatim(formatSize(*memory.total)), gaugeOf(memory),
-                     facts.failure || !facts.place.node.empty() ? Text() : tr("at the peak")}});
+                     facts.failure || !facts.place.node.empty() ? Text() : when}});
   }
   addSizeRow(rows, memory.tensors,
              !facts.coverage.run ? tr("in use, in the framework's pool") : describeTensors(facts));

@@ -47,6 +47,20 @@ Rows rankRows(const Facts& facts) {
   return rows;
 }
 
+Rows regionRows(const Facts& facts) {
+  constexpr size_t kMost = 12;
+  Rows rows;
+  for (const Region& region : facts.regions) {
+    if (rows.size() == kMost) {
+      rows.push_back(paragraph(tr("and {count} more", facts.regions.size() - kMost)));
+      break;
+    }
+    rows.push_back({{verbatim(formatSize(region.tensorBytes.value_or(region.bytes))), verbatim(region.name),
+                     region.count > 1 ? tr("the highest of {count} times", region.count) : Text()}});
+  }
+  return rows;
+}
+
 Rows fixRows(const Verdict& verdict) {
   Rows rows;
   for (const Fix& fix : verdict.fixes) {
@@ -122,6 +136,7 @@ Document reportOf(const Facts& facts, const Verdict& verdict, Detail detail) {
     all.push_back(
         {"layers", tr("Layers"), layerRows(facts, isBrief ? 2 : 6), {kSizeColumn}, kTable});
   }
+  if (!isBrief) all.push_back({"regions", tr("Regions"), regionRows(facts), {kSizeColumn}, kTable});
   all.push_back({"operands", tr("Operands"), operandRows(facts), {}, kTable});
   all.push_back({"before", tr("Before"), lastSuccessRows(facts)});
   all.push_back({"ranks", tr("Ranks"), rankRows(facts), {Column{}}, kTable});
@@ -140,6 +155,16 @@ Document reportOf(const Facts& facts, const Verdict& verdict, Detail detail) {
   }
   const Text confidence = kConfidences[static_cast<size_t>(verdict.confidence)].text();
   return {facts.isSimulated(), verdict.summary, {verbatim(idOf(verdict.cause)), confidence}, all};
+}
+
+Document regionReport(const Facts& facts) {
+  const Region& region = facts.regions.front();
+  return {facts.isSimulated(),
+          region.tensorBytes ? tr("{region} peaked at {size} of tensors", region.name, Size{*region.tensorBytes})
+                             : tr("{region} peaked at {size}", region.name, Size{region.bytes}),
+          {},
+          {{"memory", tr("GPU {device}", region.device), memoryRows(facts), {kSizeColumn}},
+           holdersSection(facts, 8, Wrap::OnNarrowScreens)}};
 }
 
 Texts successLines(const Facts& facts, const Verdict& verdict) {

@@ -24,4 +24,7 @@ Text otherRankLine(const Facts& facts);
 // The run's folder, from the current one if it lies inside it.
 std::string dumpPath(const Facts& facts);
 
+// Of the facts of one region.
+Document regionReport(const Facts& facts);
+
 }  // namespace cuwhy

@@ -33,7 +33,8 @@ Text lineOf(Frame frame, const Facts& facts);
 
 // Rows of a size and what it is. One of no bytes is left out.
 void addSizeRow(Rows& rows, Bytes bytes, Text what);
-Rows memoryRows(const Facts& facts);
+// `when` stands beside the gauge, unless the job failed.
+Rows memoryRows(const Facts& facts, const Text& when = tr("at the peak"));
 Rows layerRows(const Facts& facts, size_t most);
 Section holdersSection(const Facts& facts, size_t most, Wrap wrap);
 

@@ -36,6 +36,8 @@ enum class RecordType : uint16_t {
   CapCrossing = 14,
   ShortStack = 15,
   TensorPool = 16,
+  Cell = 17,
+  Identity = 18,
   // Events.
   Call = 64,
   BlockBegin = 65,
@@ -48,6 +50,7 @@ enum class RecordType : uint16_t {
   DeviceRead = 72,
   ProcessBytes = 73,
   Trend = 74,
+  Mark = 75,
 };
 
 constexpr bool isDefinition(RecordType type) {
@@ -157,6 +160,16 @@ struct TensorPool {
   RecordHeader header{RecordType::TensorPool};
   uint32_t id = 0;
   uint32_t unused = 0;
+};
+
+// A notebook's cell, whose file is not on disk. Tail: that file, the cell's title, and its text.
+struct Cell {
+  RecordHeader header{RecordType::Cell};
+};
+
+// What a worker is called, where no variable says. Tail: its rank in decimal, and its name.
+struct Identity {
+  RecordHeader header{RecordType::Identity};
 };
 
 // Tail: the mangled name of its C++ class.
@@ -373,6 +386,13 @@ struct Name {
   uint64_t address = 0;  // of the module, or within the tensor's block
   NameKind kind = NameKind::Module;
   uint8_t unused[7] = {};
+};
+
+// The job has labelled a stretch of its run. Tail: the label.
+struct Mark {
+  RecordHeader header{RecordType::Mark};
+  uint32_t isEnd = 0;
+  uint32_t unused = 0;
 };
 
 // An exception left an autograd node.

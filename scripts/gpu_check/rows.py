@@ -70,7 +70,7 @@ def unchanged(workload: str, package: str = "torch", **variables: str) -> Row:
     """The job must give the same results under cuwhy, and no verdict but success."""
 
     def row(machine: Machine) -> Figures:
-        if package in ("jax", "cupy"):
+        if package in ("jax", "cupy", "paddle"):
             machine.require_real_driver()
         python = machine.torch if package == "torch" else machine.python_with(package)
         command = [python, JOBS / "workloads.py", workload]
@@ -141,7 +141,12 @@ def failing_framework(package: str, *causes: str) -> Row:
     def row(machine: Machine) -> Figures:
         machine.require_real_driver()
         run = machine.run(machine.python_with(package), JOBS / "workloads.py", f"{package}_leak")
-        return expect_cause(run, run.cause() if run.cause() in causes else causes[0])
+        largest = run.report["holders"][0]
+        return {
+            **expect_cause(run, run.cause() if run.cause() in causes else causes[0]),
+            **expect("the largest holder's keeper", largest["kept_by"], f"kept in {package}_leak()"),
+            **expect("its rank", len(largest["shape"] or ()), 1),
+        }
 
     return row
 
@@ -332,7 +337,9 @@ ROWS: dict[str, Row] = {
     "cupy": unchanged("cupy_products", "cupy"),
     "cupy-leak": failing_framework("cupy", "leak", "gpu-too-small"),
     "jax": unchanged("jax_training", "jax"),
-    "jax-leak": failing_framework("jax", "framework-limit", "gpu-too-small"),
+    "jax-leak": failing_framework("jax", "leak", "framework-limit", "gpu-too-small"),
+    "paddle": unchanged("paddle_training", "paddle"),
+    "paddle-leak": failing_framework("paddle", "leak", "gpu-too-small"),
     "convolutions": unchanged("convolutions"),
     "cuda-malloc-async": unchanged("training", PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync"),
     "ranks-on-one-gpu": ranks_on_one_gpu,

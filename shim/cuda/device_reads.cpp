@@ -1,5 +1,6 @@
 #include "cuda/device_reads.h"
 
+#include "python/agent.h"
 #include "python/stack.h"
 
 namespace cuwhy {
@@ -8,6 +9,7 @@ void onDeviceRead(HookedCall& call) {
   if (!call.succeeded() || call.log() == nullptr) return;
   if (const uint32_t stack = recordPythonStack(*call.log())) {
     call.log()->append(format::DeviceRead{.origin = {.pythonStack = stack}});
+    noteDeviceRead();
   }
 }
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "common/secrets.h"
+#include "common/settings.h"
 #include "python/api.h"
 #include "python/frame_locals.h"
 #include "python/frames.h"
@@ -23,11 +24,16 @@ using python::orNone;
 // The kinds of message from agent.py that are not a format::NameKind.
 constexpr int kException = 100;
 constexpr int kExiting = 101;
+constexpr int kIdentity = 102;
 
 struct Agent {
   std::atomic<bool> isCallPending = false;
   std::atomic<bool> wantsNames = false;
   std::atomic<bool> wantsKeepers = false;
+  std::atomic<bool> wantsSample = false;
+  std::atomic<bool> hasRead = false;
+  std::atomic<uint32_t> passes = 0;
+  const bool isAlwaysNaming = !environmentValue(kAlwaysNameVariable).empty();
   // Only the interpreter's main thread touches these.
   Object globals = nullptr;
   bool isBroken = false;
@@ -75,6 +81,8 @@ void record(int kind, uint64_t address, std::string_view texts) {
   if (log == nullptr) return;
   if (kind == kExiting) {
     stopWalkingOtherThreads(*log);
+  } else if (kind == kIdentity) {
+    log->append(format::Identity{}, texts);
   } else if (kind == kException) {
     std::string masked;
     const auto parts = format::splitTexts(texts);
@@ -233,6 +241,7 @@ int runInInterpreter(void* /*unused*/) {
     CALL(void, Py_DecRef, result);
     return result != nullptr;
   };
+  if (agent.wantsSample.exchange(false) && !succeeds("on_sample")) return -1;
   if (agent.wantsNames.exchange(false) && !succeeds("on_failure")) return -1;
   return agent.wantsKeepers.exchange(false) && !succeeds("on_refusal") ? -1 : 0;
 }
@@ -289,6 +298,28 @@ void startAgent() {
   const auto addPendingCall = PYTHON_SYMBOL(Py_AddPendingCall, int (*)(int (*)(void*), void*));
   if (addPendingCall == nullptr || agent.isCallPending.exchange(true)) return;
   if (addPendingCall(runInInterpreter, nullptr) != 0) agent.isCallPending = false;
+}
+
+bool noteBackwardPass() {
+  Agent& agent = processState<Agent>();
+  if (agent.isAlwaysNaming) {
+    askForNames();
+    return true;
+  }
+  // By the second, the optimizer has its state.
+  const uint32_t passes = agent.passes < 2 ? ++agent.passes : 3;
+  if (passes == 2) {
+    agent.wantsSample = true;
+    startAgent();
+  }
+  return passes < 2;
+}
+
+void noteDeviceRead() {
+  Agent& agent = processState<Agent>();
+  if (agent.hasRead.load(std::memory_order_relaxed) || agent.hasRead.exchange(true) || agent.passes != 0) return;
+  agent.wantsSample = true;
+  startAgent();
 }
 
 void askForNames(bool wasRefusedMemory) {

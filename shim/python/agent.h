@@ -10,6 +10,11 @@ void startAgent();
 // After a refusal, the agent also searches for the reference that keeps each tensor.
 void askForNames(bool wasRefusedMemory = false);
 
+// A job that does not fail is asked for names at its second backward pass, or else when it first
+// reads from the GPU. The first is false once it need not be called again.
+bool noteBackwardPass();
+void noteDeviceRead();
+
 // For a process that may never make a hooked call: has an uncaught exception recorded if it speaks
 // of the GPU. This costs one atexit function, and loads no agent.
 void watchForExceptions() noexcept;

@@ -23,12 +23,13 @@ if TYPE_CHECKING:
     from native import dict_of, send, sources
     from tensors import Tensors
 
-EXCEPTION, EXITING = 100, 101
+EXCEPTION, EXITING, IDENTITY = 100, 101, 102
 RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators and coroutines
 
 started = time.monotonic()
 Module = type(sys)
-# The shim's other files are loaded after a failure. The job's sys.modules never has them.
+identities: dict[str, tuple[str, str]] = {}
+# The shim's other files are loaded when they are needed. The job's sys.modules never has them.
 loaded = {"native": Module("native")}
 vars(loaded["native"]).update(globals())
 
@@ -63,11 +64,27 @@ def name_keepers(tensors: Tensors) -> None:
     load("keepers").name_keepers(tensors, error if error is not None else uncaught())
 
 
-def ask_frameworks(question: Callable[[Tensors], None]) -> None:
-    for name in sources():
-        package, _, suffix = name.rpartition("_")
-        if suffix != "names" or package not in sys.modules:
+def files_for(purpose: str) -> list[str]:
+    """A framework's folder may have PACKAGE_names.py and PACKAGE_identity.py."""
+    parts = {name: name.rpartition("_") for name in sources()}
+    return [name for name, (own, _, last) in parts.items() if last == purpose and own in sys.modules]
+
+
+def tell_identity() -> None:
+    """A worker may learn its rank, or become an actor, after its first CUDA call."""
+    for name in files_for("identity"):
+        try:
+            found = load(name).identify()
+        except (AttributeError, KeyError, TypeError):  # of a version that is laid out otherwise
             continue
+        if found and identities.get(name) != found:
+            identities[name] = found
+            tell(IDENTITY, 0, *found)
+
+
+def ask_frameworks(question: Callable[[Tensors], None]) -> None:
+    tell_identity()
+    for name in files_for("names"):
         tensors = None
         try:
             if tensors := load(name).find():
@@ -98,6 +115,8 @@ class Task:
 
 tasks = [Task(name_everything, 1), Task(name_keepers, 5)]
 on_failure, on_refusal = (task.run_if_there_is_time for task in tasks)
+sample = Task(name_everything, 5)
+on_sample = sample.run_if_there_is_time
 
 
 def frames_of(error: BaseException) -> list[tuple[str, str, str]]:
@@ -130,6 +149,7 @@ def message_of(error: BaseException, longest: int = 2000) -> str:
 def report_ending(error: BaseException | None) -> None:
     if error is None or issubclass(type(error), SystemExit):
         return
+    tell_identity()
     earlier: list[BaseException] = [error]
     while len(earlier) < 6:
         before = earlier[-1].__cause__ or earlier[-1].__context__
@@ -160,6 +180,8 @@ def report_uncaught() -> None:
 
 def at_exit() -> None:
     report_uncaught()
+    if sample.seconds_spent == 0 and tasks[0].seconds_spent == 0:
+        on_sample()
     tell(EXITING, 0)
 
 
@@ -198,6 +220,7 @@ def watch_worker() -> None:
 
 
 atexit.register(at_exit)
+tell_identity()
 watch_worker()
 if "multiprocessing.util" in sys.modules:
     sys.modules["multiprocessing.util"].register_after_fork(watch_worker, lambda watch: watch())

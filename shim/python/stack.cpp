@@ -56,6 +56,8 @@ class alignas(64) Interpreter {
            state_.compare_exchange_strong(absent, State::Unchecked);
   }
 
+  bool hasText(std::string_view text) { return texts_.find(hashOf(text)) != 0; }
+
   void keepToThisThread(const Log& log) { onlyThread_ = log.threadId(); }
 
   void forget() {
@@ -299,6 +301,8 @@ class alignas(64) Interpreter {
 }  // namespace
 
 uint32_t recordPythonStack(Log& log) { return processState<Interpreter>().record(log); }
+
+bool isFileInStacks(std::string_view file) { return processState<Interpreter>().hasText(file); }
 
 bool isPythonNewlyLoaded() { return processState<Interpreter>().isNewlyLoaded(); }
 

@@ -11,6 +11,8 @@ namespace cuwhy {
 // 0 if the thread has none.
 uint32_t recordPythonStack(Log& log);
 
+bool isFileInStacks(std::string_view file);
+
 // Looking for Python takes the loader's lock. So a process that had none is checked again only
 // here, when a native stack is new. True once.
 bool isPythonNewlyLoaded();

@@ -16,7 +16,7 @@ constexpr size_t kOutlinePoints = 256;
 bool isNeededByEveryReport(RecordType type) {
   return type == RecordType::Process || type == RecordType::Device ||
          type == RecordType::CallDefinition || type == RecordType::Cap ||
-         type == RecordType::TensorPool;
+         type == RecordType::TensorPool || type == RecordType::Identity;
 }
 
 }  // namespace

@@ -10,6 +10,7 @@ from support import ROOT, MiB, verdict_of
 ARCHIVE = Path(__file__).with_name("saved-dumps.tar.xz")
 FORWARD = "return model(inputs)"
 BLOCKS = "for size in 300, 350, 400: cuda.get('cuMemAlloc_v2', size * MiB)"
+JITTED_STEP = "weights, outputs = train_step(weights, inputs)"
 GEMM = "sys.exit(gemm.ex())"
 
 
@@ -177,6 +178,16 @@ EXPECTED = {
         "if os.fork() == 0: start(); sys.exit()",
         {"call": "cuInit"},
     ),
+    "paddle-two-models": ("optimizer-state likely", "optimizer.step()", {"phase": "optimizer"}),
+    "jax-leak": ("leak likely", JITTED_STEP, {"name": "temporaries of jit_train_step"}),
+    "jax-temporaries": ("gpu-too-small likely", JITTED_STEP, {"holder": (1, 12000 * 4096 * 4)}),
+    "tensorflow-limit": (
+        "framework-limit likely",
+        "product = large @ large",
+        {"name": "MatMul", "tensor": floats(4096, 4096)},
+    ),
+    "cupy-leak": ("leak likely", "blurred = grid + 1", {"holder": (55, 880 * MiB)}),
+    "llama-context": ("kv-cache likely", None, {"settings": {"tokens": 20480}}),
     "uncomputed-loss": ("simulation-artefact likely", None, {}),
     "decoding": (
         "kv-cache likely",

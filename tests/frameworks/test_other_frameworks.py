@@ -1,8 +1,9 @@
-"""Taichi is in the founding reports. CuPy and Paddle link their runtime statically."""
+"""Numba, Taichi and CuPy. CuPy 13 and Paddle's GPU wheel link their runtime statically."""
 
 import pytest
 from cures import assert_passes, diagnose, environment_in
-from support import CACHE, GiB, text_of
+from engines import compare_counters, cupy
+from support import CACHE, GiB, MiB, sources_in, text_of
 
 PYTHON = CACHE / "frameworks/bin/python"
 
@@ -13,6 +14,9 @@ def test_numba_runs_out_of_memory_on_its_own_line(cuwhy):
     report = diagnose(cuwhy, cuwhy.simulate("1G", PYTHON, "job.py"), "gpu-too-small")
     assert report["failure"]["requested"] == 320 << 20
     assert any("device_array" in frame.get("source", "") for frame in report["failure"]["stack"])
+    (kept,) = report["holders"]
+    assert (kept["dtype"], kept["shape"], kept["count"]) == ("float64", [40 << 20], 2)
+    assert kept["bytes"] == report["memory"]["direct"]
     cuwhy.script(job % 2, prelude="")
     assert_passes(cuwhy.simulate("1G", PYTHON, "job.py"))
 
@@ -40,17 +44,73 @@ def test_a_static_runtimes_lookups_reach_the_hooks(cuwhy, python, job):
     assert "real GPU" in text_of(report)
 
 
-def test_a_pool_that_makes_cupys_calls(cuwhy):
-    """It keeps what is freed, and gives that back and tries again when it is refused."""
-    result = cuwhy.job("""
-        runtime = Library('libcudart.so.13')
-        cached = runtime.get('cudaMalloc', 300 * MiB)
-        live = [runtime.get('cudaMalloc', 250 * MiB) for _ in range(2)]
-        if runtime.status('cudaMalloc', packed(''), 500 * MiB) == OUT_OF_MEMORY:
-            runtime.call('cudaFree', cached)
-            runtime.get('cudaMalloc', 500 * MiB)
-    """)
-    assert diagnose(cuwhy, result, "gpu-too-small")["memory"]["direct"] == 500 << 20
+def test_live_bytes_equal_cupys_on_every_thread(cuwhy):
+    own, recorded = compare_counters(cuwhy, cupy(cuwhy, "1G", "none"))
+    assert len(set(own)) >= 5
+    assert recorded == own
+
+
+def test_a_leak_in_cupy_has_shapes_python_lines_and_a_keeper(cuwhy):
+    report = diagnose(cuwhy, cupy(cuwhy, "1G", "leak"), "leak")
+    holders = {each["kept_by"]: (each["shape"], sources_in(each["stack"])[0]) for each in report["holders"]}
+    assert holders["frames"] == ([2048, 2048], "frame = blurred * 2")
+    assert holders["loaded"] == ([1024, 2048], 'return cupy.empty((1024, 2048), "float16")')
+    assert sources_in(report["failure"]["stack"])[0] in ("blurred = grid + 1", "frame = blurred * 2")
+    assert "cupy.asnumpy" in text_of(report)
+    assert_passes(cupy(cuwhy, "1G", "leak-cured"))
+
+
+def test_cupys_own_limit_needs_no_failed_call(cuwhy):
+    result = cupy(cuwhy, "1G", "none", CUPY_GPU_MEMORY_LIMIT=str(64 * MiB))
+    report = diagnose(cuwhy, result, "framework-limit")
+    assert report["failure"]["call"] == "tensorAlloc"
+    assert_passes(cupy(cuwhy, "1G", "none", **environment_in(report)))
+
+
+def test_the_newest_cupy_has_the_hooks_that_are_expected(cuwhy):
+    result = cuwhy.simulate("1G", PYTHON, "-c", "import cupy")
+    assert (result.returncode, "not recording" in result.stderr) == (0, False)
+
+
+def test_a_cupy_with_other_hooks_is_left_alone(cuwhy):
+    job = """
+        import sys
+        class Finder:
+            def find_spec(self, name, *rest):
+                if name == 'cupy.cuda.memory':
+                    hooks = __import__('cupy.cuda.memory_hook', fromlist=['_'])
+                    members = {'__slots__': (), '__init_subclass__': None}
+                    hooks.MemoryHook = type('Final', (hooks.MemoryHook,), members)
+        sys.meta_path.insert(0, Finder())
+        import cupy
+    """
+    result = cuwhy.simulate("1G", PYTHON, cuwhy.script(job, prelude="")[1])
+    assert result.returncode == 0
+    assert result.stderr.count("not recording arrays: this CuPy") == 1
+
+
+def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
+    job = """
+        import taichi as ti
+        ti.init(arch=ti.cuda, enable_fallback=False, offline_cache=False)
+        position = ti.Vector.field(3, ti.f32, shape=(1000, 1000))
+        mass = ti.field(ti.f64, shape=(2000, 2000))
+        position[0, 0] = [1, 2, 3]
+        image = ti.ndarray(ti.u8, shape=(4096, 4096))
+        pending = ti.field(ti.f32, shape=(8192, 8192))
+        volumes = [ti.ndarray(ti.f32, shape=(%d, 8192)) for _ in range(4)]
+    """
+    result = cuwhy.simulate("1G", PYTHON, cuwhy.script(job % 8192, prelude="")[1])
+    report = diagnose(cuwhy, result, "gpu-too-small")
+    shaped = [each for each in report["holders"] if each["shape"]]
+    assert {sources_in(each["stack"])[0].split()[0]: (each["dtype"], each["shape"]) for each in shaped} == {
+        "position": ("float32", [1000, 1000, 3]),
+        "mass": ("float64", [2000, 2000]),
+        "image": ("uint8", [4096, 4096]),
+        "volumes": ("float32", [8192, 8192]),
+    }
+    assert sum(each["bytes"] for each in report["holders"]) == report["memory"]["direct"]
+    assert_passes(cuwhy.simulate("1G", PYTHON, cuwhy.script(job % 4096, prelude="")[1]))
 
 
 def test_each_block_of_a_drivers_pool_is_its_own_lines(cuwhy):

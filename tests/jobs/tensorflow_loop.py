@@ -38,6 +38,8 @@ show()
 del shifted
 show()
 if fault == "eager":
-    products = [square @ square for _ in range(40)]
+    padding = tf.zeros(60 << 20)
+    large = tf.zeros((4096, 4096))
+    product = large @ large
 if fault == "graph":
-    train_step(tf.zeros((40000, 2048)))
+    train_step(tf.zeros((48000, 2048)))

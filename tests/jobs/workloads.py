@@ -130,6 +130,32 @@ def cupy_leak():
         kept.append(cupy.ones(size, cupy.uint8) + 1)
 
 
+def paddle_training():
+    import paddle
+
+    paddle.seed(0)
+    model = paddle.nn.Sequential(paddle.nn.Linear(512, 2048), paddle.nn.Linear(2048, 512))
+    optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
+    inputs = paddle.randn([256, 512])
+
+    def step():
+        optimizer.clear_grad()
+        loss = model(inputs).square().mean()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return {**timed(step), "tensors": paddle.device.cuda.max_memory_allocated()}
+
+
+def paddle_leak():
+    import paddle
+
+    kept, size = [], paddle.device.cuda.get_device_properties().total_memory // 800
+    while True:
+        kept.append(paddle.ones([size]) + 1)
+
+
 def jax_leak():
     import jax
 

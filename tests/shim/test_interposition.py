@@ -19,9 +19,16 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks():
         for name in re.findall(r" [TWVDBu] (\w+)", symbols)
         if not name.startswith(("cu", "__cuda", "nv"))
     }
-    pytorchs = {name for name in exported if name.startswith(("_ZN2at", "_ZN3c10", "_ZN5torch"))}
-    assert len(pytorchs) == 12
-    exported -= pytorchs
+    frameworks = {
+        ("_ZN2at", "_ZN3c10", "_ZN5torch"): 12,
+        ("_ZN3egr", "_ZN3phi", "_ZN6paddle", "_ZNK6paddle"): 9,
+        ("_ZN3tsl", "_ZN10tensorflow"): 6,
+        ("ggml_backend",): 5,
+    }
+    for starts, count in frameworks.items():
+        hooks = {name for name in exported if name.startswith(starts)}
+        assert len(hooks) == count, hooks
+        exported -= hooks
     assert exported == {
         *("dlsym", "dlclose", "_exit", "_Exit", "posix_spawn", "posix_spawnp", "system", "popen"),
         *("execl", "execle", "execlp", "execv", "execve", "execvp", "execvpe"),

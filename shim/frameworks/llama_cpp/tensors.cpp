@@ -85,7 +85,7 @@ void withRequest(const Tensor* tensor, const void* library, const Work& work) {
   work();
 }
 
-// The buffer is described by its largest tensor, and by the layers that it was for.
+// With the layers that the buffer was for, and the rows of its largest tensor.
 void refuseBuffer(Log& log, uint64_t bytes, int device, const void* library) {
   std::map<int, uint64_t> layers;
   const Tensor* largest = nullptr;
@@ -98,10 +98,9 @@ void refuseBuffer(Log& log, uint64_t bytes, int device, const void* library) {
   }
   uint64_t inLayers = 0;
   for (const auto& [layer, size] : layers) inLayers += size;
-  const auto refuse = [&] {
-    refuseTensor(log, bytes, device, {{"layers", layers.size()}, {"layer_bytes", inLayers}});
-  };
-  largest != nullptr ? withRequest(largest, library, refuse) : refuse();
+  refuseTensor(log, bytes, device,
+               {{"layers", layers.size()}, {"layer_bytes", inLayers},
+                {"rows", largest != nullptr ? GGML(uint64_t, nrows, largest) : 0}});
 }
 
 // Runs `work(log, buffer)` for a buffer that is on a GPU.

@@ -2,7 +2,6 @@
 // calls backward. A node's address leads back to its forward line.
 #include "frameworks/paddle/backward.h"
 
-#include "common/settings.h"
 #include "frameworks/hook.h"
 #include "python/agent.h"
 #include "python/stack.h"
@@ -15,7 +14,6 @@ namespace {
 // A node takes over 1 KiB, so nodes within 128 MiB of each other have a word each. Any other may
 // take its place, and it then has no line.
 struct NodeStacks {
-  const bool isAlwaysNaming = !environmentValue(kAlwaysNameVariable).empty();
   std::array<std::atomic<uint64_t>, 1 << 17> words{};  // part of the address, then the stack
 
   std::atomic<uint64_t>& wordOf(const void* node) {
@@ -37,11 +35,7 @@ Word runPass(RunBackward real, Words... words) {
   }};
   thread.isInPass = true;
   const Word result = real(words...);
-  if (Process::current().logIfOpen() != nullptr) {
-    ownWork([] {
-      if (processState<NodeStacks>().isAlwaysNaming) askForNames();
-    });
-  }
+  if (Process::current().logIfOpen() != nullptr) ownWork(noteBackwardPass);
   return result;
 }
 

@@ -5,7 +5,6 @@
 #include <cstring>
 #include <list>
 
-#include "common/settings.h"
 #include "frameworks/hook.h"
 #include "frameworks/pytorch/thread.h"
 #include "python/agent.h"
@@ -47,7 +46,8 @@ constexpr uint64_t kNoNumber = UINT64_MAX;
 constexpr size_t kEndedThreadsKept = 8;
 
 struct Autograd {
-  const bool isAlwaysNaming = !environmentValue(kAlwaysNameVariable).empty();
+  std::atomic<uint64_t> lastNumber = 0;  // of the node that ran last
+  std::atomic<bool> countsPasses = true;
   std::atomic<bool> isChecked = false;
   std::atomic<bool> isLayoutWrong = false;
   // Most jobs make all their nodes on the main thread, whose stacks are then read without the lock.
@@ -142,10 +142,13 @@ void checkLayout(const void* node) {
 [[gnu::cold, gnu::noinline]] void prepareNode(const Log& log, const void* node) {
   ownWork([&] {
     checkLayout(node);
-    const auto& autograd = processState<Autograd>();
-    // The interpreter answers when the pass is over, with the gradients in place.
-    if (autograd.isAlwaysNaming) askForNames();
-    if (autograd.isChecked && !autograd.isAlwaysNaming) torchThread.checkedLog = &log;
+    auto& autograd = processState<Autograd>();
+    // A pass runs its nodes from the newest to the oldest. The interpreter answers when it is over,
+    // with the gradients in place.
+    const uint64_t number = sequenceNumberOf(node);
+    if (autograd.isLayoutWrong || (number != kNoNumber && number >= autograd.lastNumber.exchange(number)))
+      autograd.countsPasses = noteBackwardPass();
+    if (autograd.isChecked && !autograd.countsPasses) torchThread.checkedLog = &log;
   });
 }
 

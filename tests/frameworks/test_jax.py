@@ -1,0 +1,48 @@
+"""JAX's CUDA plugin, with no settings. Each refusal takes ten seconds, for which its pool waits."""
+
+import json
+
+from cures import assert_passes, diagnose, environment_in, value_in
+from engines import JAX, compare_counters, jax
+from support import MiB, sources_in, text_of
+
+
+def test_live_bytes_are_jaxs_bytes_in_use(cuwhy):
+    own, recorded = compare_counters(cuwhy, jax(cuwhy, "1G", "none"))
+    assert len(set(own)) >= 3
+    # Its pool leaves a block whole where the rest would be small, and does not say so.
+    assert all(0 <= theirs - ours <= 1024 for theirs, ours in zip(own, recorded))
+    assert sum(theirs == ours for theirs, ours in zip(own, recorded)) >= 4
+
+
+def test_a_leak_has_its_keeper(cuwhy):
+    report = diagnose(cuwhy, jax(cuwhy, "256M", "leak", 512), "leak")
+    kept = report["holders"][0]
+    assert (kept["shape"], kept["kept_by"]) == ([512, 4096], "history")
+    assert sources_in(kept["stack"]) == ["weights, outputs = train_step(weights, inputs)"]
+    assert "jax.device_get" in text_of(report)
+    assert_passes(jax(cuwhy, "256M", "leak-cured", 512))
+
+
+def test_the_temporaries_of_a_jitted_function_are_named(cuwhy):
+    report = diagnose(cuwhy, jax(cuwhy, "1G", "none", 12000), "gpu-too-small")
+    assert report["failure"]["name"] == "temporaries of jit_train_step"
+    assert sources_in(report["failure"]["stack"]) == ["weights, outputs = train_step(weights, inputs)"]
+    assert report["memory"]["tensors"] + report["memory"]["cached"] == 768 * MiB
+    assert_passes(jax(cuwhy, "1G", "none", int(12000 * value_in(report, "batch_fraction"))))
+
+
+def test_its_own_limit_is_raised_by_the_variable_that_is_set(cuwhy):
+    limit = {"XLA_CLIENT_MEM_FRACTION": "0.25"}
+    report = diagnose(cuwhy, jax(cuwhy, "4G", "none", 16000, env=limit), "framework-limit")
+    assert environment_in(report) == {"XLA_CLIENT_MEM_FRACTION": "0.95"}
+    assert_passes(jax(cuwhy, "4G", "none", 16000, env=environment_in(report)))
+
+
+def test_fit_sizes_it_by_what_it_uses(cuwhy):
+    answer = json.loads(cuwhy("fit", "--json", "--", *JAX, "none", 16000).stdout)
+    assert 1000 * MiB < answer["peak_tensors"] < answer["range"]["low"] < 1500 * MiB
+    assert "XLA_PYTHON_CLIENT_MEM_FRACTION=0.95" in answer["caveats"][0]
+    # On so small a GPU, 95% would leave too little for the context.
+    share = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.8"}
+    assert_passes(jax(cuwhy, f"{answer['needs'] // MiB}M", "none", 16000, env=share))
