@@ -7,8 +7,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Callable
 
@@ -22,6 +23,8 @@ STACKS = str(ROOT / "tests/jobs/many_stacks.py")
 ALLOCATIONS = str(ROOT / "build/tests/jobs/timed_allocations")
 BARE = ["env", "-u", "LD_PRELOAD"]
 SIMULATED = (CUWHY, "run", "-q", "--simulate=8G", "--allow-writes")
+# Without -q, a leak is watched for while the job runs.
+WARNING = tuple(word for word in SIMULATED if word != "-q")
 QUICK = ("env", f"LD_LIBRARY_PATH={ROOT}/build/tests/jobs/quick", CUWHY, "run", "-q")
 MIB = 1 << 20
 STARTS = """while read -r count; do
@@ -138,7 +141,7 @@ def cost_of(*command: str) -> tuple[float, float]:
 def training(options: Options) -> None:
     job = [options.python, STEPS]
     sides = {"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}
-    samples = mean_steps({name: [*SIMULATED, *sides[name]] for name in sides}, options.starts)
+    samples = mean_steps({name: [*WARNING, *sides[name]] for name in sides}, options.starts)
     row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
     row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
@@ -150,7 +153,7 @@ def training(options: Options) -> None:
 
 
 def compare_step(name: str, job: list[str], starts: int, steps_each: int) -> None:
-    sides = {"bare": [*SIMULATED, *BARE, *job], "cuwhy": [*SIMULATED, *job]}
+    sides = {"bare": [*WARNING, *BARE, *job], "cuwhy": [*WARNING, *job]}
     samples = mean_steps(sides, starts, steps_each)
     row(f"{name}'s step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
@@ -215,6 +218,30 @@ def memory(_: Options) -> None:
         print(f"| Memory in the job, {alive:,} blocks alive | {figures} | 32 MiB |", flush=True)
 
 
+def watch(options: Options) -> None:
+    """The share of a core that `watch` takes in a terminal, beside a job that never waits."""
+    with (
+        tempfile.TemporaryDirectory() as out,
+        worker([*WARNING, options.python, STEPS], out) as ask,
+    ):
+        ask(10)
+        keyboard, terminal = os.openpty()
+        env = {**os.environ, "TERM": "xterm"}
+        view = subprocess.Popen([CUWHY, "watch"], stdin=terminal, stdout=terminal, cwd=out, env=env)
+        os.set_blocking(keyboard, False)
+        looks = []
+        for _ in range(9):
+            ask(1000)
+            with suppress(BlockingIOError):
+                os.read(keyboard, MIB)
+            ticks = Path(f"/proc/{view.pid}/stat").read_text().split()[13:15]
+            looks.append((sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK"), time.monotonic()))
+        os.write(keyboard, b"q")
+        view.wait()
+    shares = [(b[0] - a[0]) / (b[1] - a[1]) for a, b in zip(looks, looks[1:])]
+    row("`watch`, as a share of one core", shares, "{:.1%}", "5%")
+
+
 def analyzer(options: Options) -> None:
     with tempfile.TemporaryDirectory() as top:
         steps = int(10**7 * options.scale) // events_in_a_step(options.python) + 1
@@ -231,6 +258,7 @@ def analyzer(options: Options) -> None:
         sides = {name: [CUWHY, "explain", f"{top}/{name}"] for name in dumps}
         sides["perfetto"] = [CUWHY, "export", "--format=perfetto", "-o", "-", f"{top}/long"]
         sides["last"] = [CUWHY, "log", "--last=20", f"{top}/long"]
+        sides["diff"] = [CUWHY, "diff", f"{top}/long", f"{top}/long"]
         if options.against:
             # An older cuwhy may not read the newest format.
             record_steps(options.python, f"{top}/old", steps, options.against)
@@ -252,13 +280,14 @@ def analyzer(options: Options) -> None:
     row("its memory", resident["long"], "{:.0f} MiB", "500 MiB")
     over("Perfetto export, over `explain`", "perfetto", "long", "10")
     over("`log --last 20`, over `explain`", "last", "long", "1")
+    over("`diff` of two such dumps, over `explain`", "diff", "long", "2.5")
     row(f"`explain` on {stacks} distinct live stacks", resident["stacks"], "{:.0f} MiB", "150 MiB")
     over("`explain` on 160 ranks, over 16", "160", "16", "12")
 
 
 def main() -> None:
     steps = training, paddle, jax
-    parts = {part.__name__: part for part in (*steps, allocation, start, memory, analyzer)}
+    parts = {part.__name__: part for part in (*steps, allocation, start, memory, watch, analyzer)}
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("python", help=argparse.SUPPRESS)
     parser.add_argument("--only", choices=parts, action="append")

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 pytest.register_assert_rewrite("support", "cures")
 
@@ -18,7 +19,9 @@ signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # entry is the start of a test's id. They run first and in this order, so put the longest on top.
 SLOW = [
     "test_scripts.py",
+    "clusters/",
     "launch/test_storage.py",
+    "daily/",
     "frameworks/",
     "read/test_long_runs.py",
     "fix/",
@@ -72,6 +75,12 @@ def pytest_collection_modifyitems(items):
 @pytest.fixture
 def cuwhy(tmp_path):
     return Cuwhy(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or "chromium")
 
 
 @pytest.fixture

@@ -68,7 +68,9 @@ def tensorflow(cuwhy, gpu, *arguments):
 def cupy(cuwhy, gpu, fault, **variables):
     libraries = with_empty_cusolver(cuwhy.folder, packages_of("cupy-12") / "nvidia/cuda_nvrtc/lib")
     variables.update(libraries, CUPY_CACHE_IN_MEMORY="1")
-    return cuwhy.simulate(gpu, CACHE / "cupy-12/bin/python", JOBS / "cupy_loop.py", fault, env=variables)
+    return cuwhy.simulate(
+        gpu, CACHE / "cupy-12/bin/python", JOBS / "cupy_loop.py", fault, env=variables
+    )
 
 
 def vllm(cuwhy, gpu, length, share):
@@ -100,7 +102,11 @@ def compare_counters(cuwhy, result):
     signs = {"tensorAlloc": 1, "tensorFree": -1}
     events = [each for each in cuwhy.log() if each["call"] in signs]
     recorded = [
-        sum(signs[each["call"]] * each["args"]["size"] for each in events if each["time"] <= float(time))
+        sum(
+            signs[each["call"]] * each["args"]["size"]
+            for each in events
+            if each["time"] <= float(time)
+        )
         for time, _ in points
     ]
     return [int(size) for _, size in points], recorded

@@ -17,6 +17,8 @@ JOBS = ROOT / "tests/jobs"
 BUILT_JOBS = BUILD / "tests/jobs"
 BARE_DRIVER = {"LD_LIBRARY_PATH": str(BUILT_JOBS / "bare")}
 CACHE = Path(os.environ.get("CUWHY_CACHE", Path.home() / ".cache/cuwhy"))
+# As if the Python package and the command were installed.
+INSTALLED = {"PYTHONPATH": f"{ROOT}/python:{JOBS}", "PATH": f"{CUWHY.parent}:{os.environ['PATH']}"}
 MiB = 1 << 20
 GiB = 1 << 30
 

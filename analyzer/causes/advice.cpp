@@ -106,9 +106,11 @@ std::optional<Fix> shrinkTheBatch(const Shortage& shortage, const TrainingBudget
   if (!fraction) {
     const bool hasRoom = budget.constant() < shortage.safeLimit();
     const Text trial = fixFor(&poolOwner(shortage.facts), Remedy::FindBatchByTrying, shortage.facts)
-            .value_or(Fix{tr("`cuwhy fit --search` finds that out by trying.")}).text;
+                           .value_or(Fix{tr("`cuwhy fit --search` finds that out by trying.")})
+                           .text;
     return Fix{sentences({hasRoom ? tr("Lower the batch size. The recording cannot tell how far.")
-                       : tr("The recording cannot tell whether a smaller batch fits."), trial}),
+                                  : tr("The recording cannot tell whether a smaller batch fits."),
+                          trial}),
                {},
                hasRoom ? std::max(lacking, shortage.shortfall()) : 0};
   }

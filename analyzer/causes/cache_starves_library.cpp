@@ -62,11 +62,13 @@ Answer rules::mayNeedIdleCache(const Shortage& shortage) {
   const uint64_t idle = minusOrZero(idleInTheWay(shortage), pinnedIdleBytes(shortage.facts.pool));
   if (idle < kCacheWorthEmptying) return No{"a tensor was refused, or next to nothing is idle"};
   const Framework& owner = poolOwner(shortage.facts);
-  const auto fix = fixFor(&owner, Remedy::EmptyCache, shortage.facts, {placeOfFailure(shortage.facts)});
+  const auto fix =
+      fixFor(&owner, Remedy::EmptyCache, shortage.facts, {placeOfFailure(shortage.facts)});
   if (!fix) return No{"the pool cannot be emptied"};
-  return Finding{.evidence = {sentences(
-      {tr("This call cannot use the {idle} that is idle in {framework}'s pool, which may be enough.",
-          Size{idle}, owner.name), fix->text})}};
+  return Finding{.evidence = {sentences({tr("This call cannot use the {idle} that is idle in "
+                                            "{framework}'s pool, which may be enough.",
+                                            Size{idle}, owner.name),
+                                         fix->text})}};
 }
 
 }  // namespace cuwhy

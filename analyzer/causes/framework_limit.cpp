@@ -62,10 +62,12 @@ Answer rules::frameworkLimit(const Shortage& shortage) {
   if (const Bytes limit = shortage.failure.poolFigure("limit")) {
     finding.evidence.back() =
         tr("Its limit is {limit}. This point takes {size}, and the rest of the job may need more.",
-           Size{*limit}, Size{shortage.memory.tensors.value_or(0) + shortage.requested + shortage.beside});
+           Size{*limit},
+           Size{shortage.memory.tensors.value_or(0) + shortage.requested + shortage.beside});
   }
   addFix(finding, fixFor(&owner, Remedy::RaiseOwnLimit, facts,
-                         {.bytes = shortage.largestArena(), .fraction = std::min(
+                         {.bytes = shortage.largestArena(),
+                          .fraction = std::min(
                               std::ceil(static_cast<double>(wanted) / whole * 100) / 100, 1.0)}));
   return finding;
 }
@@ -121,7 +123,8 @@ Answer rules::poolLimit(const Facts& facts) {
 Answer rules::mayBeOwnLimit(const Facts& facts) {
   return suspectIf(
       facts.error().is(ErrorKind::ServerCacheTooSmall) ||
-          (wasRefusedMemory(facts) && facts.failure->call.api == format::Api::Framework && !facts.failure->poolFigure("limit")),
+          (wasRefusedMemory(facts) && facts.failure->call.api == format::Api::Framework &&
+           !facts.failure->poolFigure("limit")),
       "no framework refused by itself");
 }
 

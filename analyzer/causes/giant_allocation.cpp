@@ -83,10 +83,12 @@ Answer rules::giantAllocation(const Shortage& shortage) {
          length));
   const auto fits =
       static_cast<int64_t>(static_cast<double>(length) / std::sqrt(static_cast<double>(pieces)));
-  finding.fixes.push_back({sentences(
-      {tr("A length of {length} would fit.", fits),
-       fixFor(&poolOwner(shortage.facts), Remedy::FuseAttention, shortage.facts).value_or(Fix{}).text,
-       tr("If the square is not meant, check the operands' shapes.")})});
+  finding.fixes.push_back(
+      {sentences({tr("A length of {length} would fit.", fits),
+                  fixFor(&poolOwner(shortage.facts), Remedy::FuseAttention, shortage.facts)
+                      .value_or(Fix{})
+                      .text,
+                  tr("If the square is not meant, check the operands' shapes.")})});
   return finding;
 }
 

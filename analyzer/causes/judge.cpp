@@ -108,7 +108,8 @@ Verdict judge(const Facts& facts) {
   addAlternatives(results, verdict);
 
   const bool isOneOfMany = !facts.ranks.empty() || !facts.coverage.run;
-  if (const ProcessFacts* first = facts.firstToFail ? &facts.processes[*facts.firstToFail] : nullptr;
+  if (const ProcessFacts* first =
+          facts.firstToFail ? &facts.processes[*facts.firstToFail] : nullptr;
       first != nullptr && ((isOneOfMany && first->rank) || !first->workerName.empty())) {
     verdict.summary = tr("{process} failed first: {summary}",
                          nameOfProcess(facts, *facts.firstToFail, false), verdict.summary);

@@ -97,9 +97,11 @@ Text releaseKeeper(const Keeper& keeper, const Facts& facts) {
   const Text variable = keeper.quoted().variable();
   switch (keeper.kind) {
     case Keeper::Kind::Tensor:
-      return (facts.coverage.tensors ? fixFor(&poolOwner(facts), Remedy::EmptyContainer, facts, {variable})
-                                     : fixFor(Remedy::EmptyContainer, facts, {variable}))
-          .value_or(Fix{tr("Do not keep GPU arrays in {variable}, or empty it after each use.", variable)})
+      return (facts.coverage.tensors
+                  ? fixFor(&poolOwner(facts), Remedy::EmptyContainer, facts, {variable})
+                  : fixFor(Remedy::EmptyContainer, facts, {variable}))
+          .value_or(Fix{
+              tr("Do not keep GPU arrays in {variable}, or empty it after each use.", variable)})
           .text;
     case Keeper::Kind::Graph:
       return tr(
@@ -214,9 +216,10 @@ std::optional<Warning> warnOfRunningLeak(const Facts& facts) {
   constexpr Share kKeptThatShows{1, 5};  // of the room, by a loop that does not train
   if (!facts.leak || !facts.leakLimit) return std::nullopt;
   const Leak& leak = *facts.leak;
-  const bool isSure = leak.loop == Loop::Step ? leak.times >= kStepsThatShow
-                                              : leak.times >= kRoundsThatShow &&
-                                                    leak.bytes >= kKeptThatShows.of(*facts.leakLimit);
+  const bool isSure =
+      leak.loop == Loop::Step
+          ? leak.times >= kStepsThatShow
+          : leak.times >= kRoundsThatShow && leak.bytes >= kKeptThatShows.of(*facts.leakLimit);
   return isSure ? warnOfLeak(facts) : std::nullopt;
 }
 

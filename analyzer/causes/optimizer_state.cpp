@@ -64,12 +64,11 @@ std::optional<Fix> shardTheModel(const Shortage& shortage, const TrainingBudget&
   if (room < kMiB || isSharded || !tool) return std::nullopt;
   const uint64_t gpus = std::max<uint64_t>((whole + room - 1) / room, 2);
   const uint64_t saves = budget.model() + budget.stepScratch - whole / gpus;
-  return Fix{
-      tr("Shard the model and its optimizer over {gpus} such GPUs, with {tool}. That "
-         "saves about {size} on each.",
-         gpus, tool->text, Size{saves}),
-      {{}, {{"gpus", static_cast<double>(gpus)}}},
-      saves};
+  return Fix{tr("Shard the model and its optimizer over {gpus} such GPUs, with {tool}. That "
+                "saves about {size} on each.",
+                gpus, tool->text, Size{saves}),
+             {{}, {{"gpus", static_cast<double>(gpus)}}},
+             saves};
 }
 
 std::vector<Fix> lightenTraining(const Shortage& shortage, const TrainingBudget& budget) {
@@ -90,17 +89,18 @@ std::vector<Fix> lightenTraining(const Shortage& shortage, const TrainingBudget&
     fixes.push_back(
         {offersEightBits
              ? tr("Use a lighter optimizer: {adam} needs {adamSize} in all, and {sgd} {sgdSize}.",
-                  isTrainer ? verbatim("optim=\"adamw_bnb_8bit\"") : eightBits->text,
-                  withEightBits, sgd, bare)
+                  isTrainer ? verbatim("optim=\"adamw_bnb_8bit\"") : eightBits->text, withEightBits,
+                  sgd, bare)
              : tr("Use a lighter optimizer: {sgd} needs {size}.", sgd, bare)});
-    fixes.back().saves = budget.model() + budget.stepScratch -
-                         (offersEightBits ? withEightBits : bare).bytes;
+    fixes.back().saves =
+        budget.model() + budget.stepScratch - (offersEightBits ? withEightBits : bare).bytes;
   }
   std::vector<const Model*> trained;
   for (const Model& model : shortage.facts.models) {
     if (model.trainedBytes > kTrainedThatMatters.of(budget.gradients)) trained.push_back(&model);
   }
-  if (const auto freeze = fixForPool(Remedy::Freeze, shortage.facts); freeze && trained.size() > 1) {
+  if (const auto freeze = fixForPool(Remedy::Freeze, shortage.facts);
+      freeze && trained.size() > 1) {
     const Size saves{trained[1]->trainedBytes + stateBytesOf(*trained[1]).value_or(0)};
     fixes.push_back(
         {tr("Both {first} and {second} are being trained. If one is only a teacher or an encoder, "

@@ -62,7 +62,8 @@ Answer rules::refusedScratch(const Shortage& shortage) {
   const auto share = [](uint64_t part, uint64_t all) {
     return kShareOfIdle * static_cast<double>(part) / static_cast<double>(all);
   };
-  const double fraction = room > results + temporaries / 20 ? share(room - results, temporaries) : share(room, whole);
+  const double fraction =
+      room > results + temporaries / 20 ? share(room - results, temporaries) : share(room, whole);
   addFix(finding, fixFor(&poolOwner(shortage.facts), Remedy::ShrinkBlock, shortage.facts,
                          {.fraction = std::floor(std::min(fraction, kShareOfIdle) * 100) / 100}));
   return finding;

@@ -127,7 +127,8 @@ bool Shortage::leftMuchFree() const {
 void explainRefusal(const Shortage& shortage, Finding& finding) {
   const CallResult& call = shortage.failure.call;
   if (!shortage.knowsHolders() || shortage.failure.capRefusal || shortage.isFrameworks ||
-      (call.api == format::Api::Framework && shortage.failure.poolFigure("limit"))) return;
+      (call.api == format::Api::Framework && shortage.failure.poolFigure("limit")))
+    return;
   if (call.isCublas() && !shortage.failure.inner) {
     finding.evidence.push_back(
         tr("{result}, as cuBLAS does when it finds no memory.", describeResult(call)));

@@ -88,7 +88,8 @@ Facts factsToCompare(const std::string& input) {
   Symbols symbols(dump);
   Facts facts = gatherFacts(dump, symbols);
   if (!facts.memory)
-    throw InputError(tr("the job in {folder} used no GPU memory, so there is nothing to compare", dump.folder));
+    throw InputError(
+        tr("the job in {folder} used no GPU memory, so there is nothing to compare", dump.folder));
   return facts;
 }
 

@@ -149,7 +149,8 @@ void addRun(CLI::App& app, Options& options, int& exitCode) {
             tr("The bound on each process's files (default: 64M)"))
       ->envname(kMaxLogVariable);
   addFlag(command, "-q,--quiet", options.run.isQuiet, tr("Print no report"));
-  addFlag(command, "--ray", options.run.reachesRayWorkers, tr("Record the job's workers in a Ray cluster too"));
+  addFlag(command, "--ray", options.run.reachesRayWorkers,
+          tr("Record the job's workers in a Ray cluster too"));
 
   CapOptions& cap = options.run.cap;
   command.option_defaults()->group(render(tr("Cap")));
@@ -182,7 +183,8 @@ void addExplain(CLI::App& app, Options& options) {
       ->check(notEmpty);
   addOption(command, "--encoding", options.encoding, "NAME",
             tr("The text's encoding, such as GBK (default: UTF-8)"));
-  addOption(command, "--at", options.region, "NAME", tr("Show the memory of a region or a snapshot that the job named"))
+  addOption(command, "--at", options.region, "NAME",
+            tr("Show the memory of a region or a snapshot that the job named"))
       ->check(notEmpty)
       ->excludes("--html");
 }
@@ -191,15 +193,21 @@ void addEveryday(CLI::App& app, Options& options, int& exitCode) {
   addDump(addCommand(app, "watch", tr("Show a running job's memory, and warn of a leak"),
                      list({{"cuwhy watch"}}), [&] { watch(options); }),
           options.input);
-  CLI::App& command = addCommand(
-      app, "diff", tr("Say why one run takes more memory than another"),
-      list({{"cuwhy diff cuwhy-runs/run-before cuwhy-runs/run-after"}, {"cuwhy diff --max-growth 5% main-runs branch-runs"}}),
-      [&] { exitCode = diff(options); });
-  addOption(command, "A", options.input, "", tr("The run to compare with"))->required()->check(notEmpty);
-  addOption(command, "B", options.secondInput, "", tr("The run to explain"))->required()->check(notEmpty);
+  CLI::App& command = addCommand(app, "diff", tr("Say why one run takes more memory than another"),
+                                 list({{"cuwhy diff cuwhy-runs/run-before cuwhy-runs/run-after"},
+                                       {"cuwhy diff --max-growth 5% main-runs branch-runs"}}),
+                                 [&] { exitCode = diff(options); });
+  addOption(command, "A", options.input, "", tr("The run to compare with"))
+      ->required()
+      ->check(notEmpty);
+  addOption(command, "B", options.secondInput, "", tr("The run to explain"))
+      ->required()
+      ->check(notEmpty);
   addFlag(command, "--json", options.isJson, tr("Print JSON"));
-  addOption(command, "--html", options.output, "FILE", tr("Write a page that works offline"))->check(notEmpty);
-  addOption(command, "--max-growth", options.mostGrowth, "PERCENT|SIZE", tr("Exit with 1 if B takes more than that beyond A: 5%, 200M"))
+  addOption(command, "--html", options.output, "FILE", tr("Write a page that works offline"))
+      ->check(notEmpty);
+  addOption(command, "--max-growth", options.mostGrowth, "PERCENT|SIZE",
+            tr("Exit with 1 if B takes more than that beyond A: 5%, 200M"))
       ->check(notEmpty);
 }
 

@@ -53,7 +53,8 @@ Text fixCommand(const LauncherRecord& record, const RunOptions& options) {
 void printRunReport(const Dump& dump, const Facts& facts, const LauncherRecord& record,
                     const RunOptions& options) {
   Verdict verdict = judge(facts);
-  std::erase_if(verdict.warnings, [&](const Warning& warning) { return hasWarned(dump, warning.kind); });
+  std::erase_if(verdict.warnings,
+                [&](const Warning& warning) { return hasWarned(dump, warning.kind); });
   const bool hasSucceeded = record.exitCode == 0;
   const LauncherRecord* reporter = findReporter(dump, facts);
   // A launcher that ended before this one began has reported on an earlier job.

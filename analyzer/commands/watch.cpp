@@ -17,7 +17,8 @@ class PlainLines {
   bool show(const Texts& lines) {
     for (size_t i = 0; i < lines.size(); ++i) {
       const std::string line = terminalText({lines[i]});
-      if (i == 0 ? std::exchange(last_, line) != line : i > warnings_) std::fputs(line.c_str(), stdout);
+      if (i == 0 ? std::exchange(last_, line) != line : i > warnings_)
+        std::fputs(line.c_str(), stdout);
     }
     warnings_ = std::max(warnings_, lines.size() - 1);
     pollfd output{STDOUT_FILENO};

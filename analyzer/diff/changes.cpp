@@ -17,8 +17,8 @@ struct Thing {
   uint64_t count = 0;
   uint64_t firstTime = UINT64_MAX;
   const Holder* largest = nullptr;
-  const Model* model = nullptr;  // whose parameters they are
-  std::string categoryAndFunction;   // a looser key, for a line that was rewritten
+  const Model* model = nullptr;     // whose parameters they are
+  std::string categoryAndFunction;  // a looser key, for a line that was rewritten
 };
 
 uint64_t refusedBytes(const Facts& facts) {
@@ -29,8 +29,11 @@ uint64_t refusedBytes(const Facts& facts) {
 // With several models, a name begins with its model's.
 const Model* modelOf(const Holder& holder, const Facts& facts) {
   if (holder.name.empty() || facts.models.empty()) return nullptr;
-  const auto found = std::ranges::find(facts.models, holder.name.substr(0, holder.name.find('.')), &Model::name);
-  return facts.models.size() == 1 ? &facts.models.front() : found != facts.models.end() ? &*found : nullptr;
+  const auto found =
+      std::ranges::find(facts.models, holder.name.substr(0, holder.name.find('.')), &Model::name);
+  return facts.models.size() == 1      ? &facts.models.front()
+         : found != facts.models.end() ? &*found
+                                       : nullptr;
 }
 
 // A line is known by its function and its words. Its numbers are what people edit.
@@ -45,9 +48,10 @@ std::string keyOfLine(const Frame* frame) {
 // "ema" of `ema = copy.deepcopy(model)`.
 std::string variableIn(const Frame* frame) {
   const std::string source = frame != nullptr ? frame->source : "";
-  const size_t end = source.find_first_not_of(
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
-  return end != std::string::npos && source.compare(end, 3, " = ") == 0 ? source.substr(0, end) : "";
+  const size_t end =
+      source.find_first_not_of("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
+  return end != std::string::npos && source.compare(end, 3, " = ") == 0 ? source.substr(0, end)
+                                                                        : "";
 }
 
 std::map<std::string, Thing> thingsOf(const Facts& facts, bool usesModels) {
@@ -70,7 +74,8 @@ std::map<std::string, Thing> thingsOf(const Facts& facts, bool usesModels) {
     } else if (const Frame* inner = modelFrame(holder.stack); inner != line) {
       key += " " + keyOfLine(inner);
     }
-    own.categoryAndFunction = category + " " + (line != nullptr ? shortFunction(line->function) : "");
+    own.categoryAndFunction =
+        category + " " + (line != nullptr ? shortFunction(line->function) : "");
     Thing& thing = things.try_emplace(category + " " + key, own).first->second;
     if (thing.name != own.name && !own.name.empty())
       thing.name = thing.name.empty() ? own.name : commonPattern(thing.name, own.name);
@@ -81,7 +86,8 @@ std::map<std::string, Thing> thingsOf(const Facts& facts, bool usesModels) {
   }
   const Memory& memory = *facts.memory;
   things["cached"] = {"idle in the pool", "cached", memory.cached.value_or(0)};
-  things["siblings"] = {"the job's other processes", "siblings", memory.siblingProcesses.value_or(0)};
+  things["siblings"] = {"the job's other processes", "siblings",
+                        memory.siblingProcesses.value_or(0)};
   things["refused"] = {"the refused request", "refused", refusedBytes(facts)};
   return things;
 }
@@ -136,7 +142,9 @@ constexpr std::array<bool (*)(const Thing&, const Thing&), 4> kLooserMatches{
 
 }  // namespace
 
-uint64_t bytesCompared(const Facts& facts) { return facts.memory->jobBytes() + refusedBytes(facts); }
+uint64_t bytesCompared(const Facts& facts) {
+  return facts.memory->jobBytes() + refusedBytes(facts);
+}
 
 std::vector<HolderChange> findChanges(const Facts& first, const Facts& second) {
   const bool usesModels = !first.models.empty() && !second.models.empty();
@@ -155,7 +163,8 @@ std::vector<HolderChange> findChanges(const Facts& first, const Facts& second) {
   for (const auto isAlike : kLooserMatches) {
     if (gone.size() * added.size() > kMostPairs) break;
     for (const Thing*& old : gone) {
-      const auto match = std::ranges::find_if(added, [&](const Thing* each) { return isAlike(*old, *each); });
+      const auto match =
+          std::ranges::find_if(added, [&](const Thing* each) { return isAlike(*old, *each); });
       if (match == added.end()) continue;
       changes.push_back(changeBetween(std::exchange(old, nullptr), *match));
       added.erase(match);
@@ -166,9 +175,11 @@ std::vector<HolderChange> findChanges(const Facts& first, const Facts& second) {
   for (const Thing* thing : gone)
     changes.emplace_back(changeBetween(thing, nullptr)).isCopyOfModel = isCopy(thing->model, first);
   for (const Thing* thing : added)
-    changes.emplace_back(changeBetween(nullptr, thing)).isCopyOfModel = isCopy(thing->model, second);
+    changes.emplace_back(changeBetween(nullptr, thing)).isCopyOfModel =
+        isCopy(thing->model, second);
   std::erase_if(changes, [](const HolderChange& change) { return change.bytes == 0; });
-  std::ranges::stable_sort(changes, std::greater{}, [](const HolderChange& change) { return std::abs(change.bytes); });
+  std::ranges::stable_sort(changes, std::greater{},
+                           [](const HolderChange& change) { return std::abs(change.bytes); });
   return changes;
 }
 

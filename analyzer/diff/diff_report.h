@@ -13,7 +13,9 @@ struct Comparison {
   std::vector<HolderChange> changes = findChanges(first, second);
   Bytes mostGrowth;  // that is allowed
 
-  int64_t growth() const { return static_cast<int64_t>(bytesCompared(second) - bytesCompared(first)); }
+  int64_t growth() const {
+    return static_cast<int64_t>(bytesCompared(second) - bytesCompared(first));
+  }
   bool hasGrownTooMuch() const {
     return mostGrowth && minusOrZero(bytesCompared(second), bytesCompared(first)) > *mostGrowth;
   }

@@ -183,10 +183,13 @@ void Definitions::addShape(const format::RecordView& record) {
   const uint32_t id = fixed.id;
   if (sharedShapeIds_.contains(id)) return;
   TensorShape shape = readShape(record);
-  const auto texts = splitTexts(record.tailAfter<format::Shape>().substr(8 * shape.sizes.size()), 2);
+  const auto texts =
+      splitTexts(record.tailAfter<format::Shape>().substr(8 * shape.sizes.size()), 2);
   if (shape.dtype.empty()) shape.dtype = texts[1];
-  const bool hasSameLabel = texts[0].empty() || labels.try_emplace(id, texts[0]).first->second == texts[0];
-  if (hasSameLabel && (fixed.hasOnlyLabel != 0 || shapes.try_emplace(id, shape).first->second == shape))
+  const bool hasSameLabel =
+      texts[0].empty() || labels.try_emplace(id, texts[0]).first->second == texts[0];
+  if (hasSameLabel &&
+      (fixed.hasOnlyLabel != 0 || shapes.try_emplace(id, shape).first->second == shape))
     return;
   shapes.erase(id);
   labels.erase(id);

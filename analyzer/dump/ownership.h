@@ -14,8 +14,8 @@ bool isUsersPythonFile(const std::string& file);
 // frameworks/frameworks.cpp defines this.
 bool isFrameworksPlumbing(std::string_view pythonFile);
 
-// The innermost Python frame outside a framework and the standard library: a model's own line, whether
-// the model is the user's or a package's. May be null.
+// The innermost Python frame outside a framework and the standard library: a model's own line,
+// whether the model is the user's or a package's. May be null.
 const Frame* modelFrame(const Stack& stack);
 
 bool isPlumbing(const std::string& pythonFile);

@@ -50,7 +50,7 @@ RecordedCall decodeTensor(const format::BlockBegin& block, const Definitions& de
           block.origin,
           {{"ptr", "pointer", block.name}, {"size", "unsigned", block.bytes}},
           definitions.shape(block.shape),
- definitions.labelOf(block.shape)};
+          definitions.labelOf(block.shape)};
 }
 
 RecordedCall decodeCall(const CallEvent& event, const Definitions& definitions) {

@@ -93,14 +93,14 @@ enum class Remedy : uint8_t {
   ChooseGpuByRank,  // before `place`, in `process`, which used `device`
   StartWithSpawn,
   PinLess,
-  KeepNumbers,      // from `place`
-  MovePredictions,  // from `place`
-  ShortenSequence,  // to `count`
+  KeepNumbers,                   // from `place`
+  MovePredictions,               // from `place`
+  ShortenSequence,               // to `count`
   TurnOffGradientsInEvaluation,  // and not in training, which runs the same line
-  EmptyContainer,   // the variable `place`, which keeps tensors
-  Freeze,           // a model; this is only the words for how
-  Shard,            // likewise
-  QuantiseOptimizer,  // likewise
+  EmptyContainer,                // the variable `place`, which keeps tensors
+  Freeze,                        // a model; this is only the words for how
+  Shard,                         // likewise
+  QuantiseOptimizer,             // likewise
   FuseAttention,
   FindBatchByTrying,
 };

@@ -1,4 +1,5 @@
-// A pool that is one block, as JAX's and TensorFlow's are: how large it must be for a job's tensors.
+// A pool that is one block, as JAX's and TensorFlow's are: how large it must be for a job's
+// tensors.
 #pragma once
 
 #include <cstdint>
@@ -18,7 +19,7 @@ class ArenaModel {
   void addGap(uint64_t offset, uint64_t bytes);
   void removeGap(uint64_t offset);
 
-  std::map<uint64_t, uint64_t> gaps_;                 // by offset
+  std::map<uint64_t, uint64_t> gaps_;               // by offset
   std::set<std::pair<uint64_t, uint64_t>> bySize_;  // each with its offset
   uint64_t top_ = 0;
   uint64_t highestTop_ = 0;

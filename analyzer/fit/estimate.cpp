@@ -140,7 +140,8 @@ Texts findOtherCaveats(const Workload& workload, const Estimate& estimate, const
     const uint64_t bytes = roundUp(estimate.measured.arenaBytes, 2 * kMiB);
     const Fix fix = fixFor(owner, Remedy::RaiseOwnLimit, facts, {.bytes = bytes}).value_or(Fix{});
     Texts parts{tr("This is what the job uses, and not the block that {framework} takes. On a GPU "
-                   "of just this size, its pool must be allowed {size}.", owner->name, Size{bytes}),
+                   "of just this size, its pool must be allowed {size}.",
+                   owner->name, Size{bytes}),
                 fix.text};
     for (const auto& [name, value] : fix.change.environment)
       parts.push_back(tr("Set {variable}.", name + "=" + value));
@@ -210,7 +211,8 @@ Estimate estimateOf(FitEnd end, const Dump& dump, const std::deque<Observer>& ob
   } else {
     estimate.range = rangeOf(estimate.measured, card);
   }
-  for (const Texts& caveats : {reasonsForMore, findOtherCaveats(workload, estimate, facts), facts.gaps})
+  for (const Texts& caveats :
+       {reasonsForMore, findOtherCaveats(workload, estimate, facts), facts.gaps})
     estimate.caveats.insert(estimate.caveats.end(), caveats.begin(), caveats.end());
   return estimate;
 }

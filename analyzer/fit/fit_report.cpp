@@ -62,8 +62,9 @@ Rows needRows(const Facts& facts, const Estimate& estimate) {
   addSizeRow(rows, live,
              measured.ownTensors == measured.peakTensors ? describeTensors(facts) : tr("tensors"));
   addSizeRow(rows, measured.allocations - live,
-             measured.hasTensors ? tr("gaps in {framework}'s pool, and memory outside it", poolOwner(facts).name)
-                                 : tr("allocations"));
+             measured.hasTensors
+                 ? tr("gaps in {framework}'s pool, and memory outside it", poolOwner(facts).name)
+                 : tr("allocations"));
   addSizeRow(rows, range.least - measured.allocations,
              tr("CUDA context and what the driver holds back, as simulated"));
   addSizeRow(rows, range.safe - range.least, tr("allowance for a real driver"));

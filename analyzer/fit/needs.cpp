@@ -143,7 +143,8 @@ struct ScriptWriter : ReplayObserver {
     }
     // An arena counts by what lies in it. Any other pool but PyTorch's counts by its own blocks.
     if (pool == Framework::Pool::Arena) {
-      if (block.kind == BlockKind::Tensor) offsets[live] = script.arenas[owner].allocate(block.bytes);
+      if (block.kind == BlockKind::Tensor)
+        offsets[live] = script.arenas[owner].allocate(block.bytes);
       return;
     }
     if (block.kind == BlockKind::Tensor) {
@@ -167,7 +168,8 @@ struct ScriptWriter : ReplayObserver {
     if (!ending && !offsets[live]) return;
     Script& script = scripts[std::max<int>(live.block.device, 0)];
     if (const Bytes offset = offsets[live]) {
-      script.arenas[&ownerOfTensor(now.definitions, live.block.origin)].free(*offset, live.block.bytes);
+      script.arenas[&ownerOfTensor(now.definitions, live.block.origin)].free(*offset,
+                                                                             live.block.bytes);
       return;
     }
     if (ending->kind == Step::Kind::Free && ending->tensor + 1 == script.tensors &&
@@ -213,9 +215,10 @@ Needs findNeeds(const Dump& dump) {
       sum.peakReserved += script.needs.peakReserved + inArenas;
       const uint64_t least = leastBytesFor(script, Workspaces::Optional);
       sum.allocations += inArenas + least;
-      sum.withWorkspaces += inArenas + (script.hasWorkspaces
-                                ? std::max(least, leastBytesFor(script, Workspaces::Required))
-                                : least);
+      sum.withWorkspaces +=
+          inArenas + (script.hasWorkspaces
+                          ? std::max(least, leastBytesFor(script, Workspaces::Required))
+                          : least);
       sum.ownTensors += script.hasWorkspaces ? peakOfOwnTensors(script) : script.needs.peakTensors;
       ++sum.contexts;
       sum.hasTensors = sum.hasTensors || script.needs.hasTensors;

@@ -15,7 +15,7 @@ struct Needs {
   uint64_t ownTensors = 0;      // the peak of the tensors, without those workspaces
   size_t contexts = 0;
   const Framework* arenaOwner = nullptr;  // that takes one block, whatever it will use
-  uint64_t arenaBytes = 0;  // that it does use
+  uint64_t arenaBytes = 0;                // that it does use
   bool hasTensors = false;
   bool isReplayed = true;  // else `allocations` is the peak with no limit
 };

@@ -54,7 +54,10 @@ void Observer::onTensorName(const ProcessState& /*now*/, const TensorName& tenso
 }
 
 void Observer::onModel(const ProcessState& /*now*/, const Model& model) {
-  const Model oneByte{.trainedBytes = 1, .optimizer = model.optimizer, .options = model.options, .framework = model.framework};
+  const Model oneByte{.trainedBytes = 1,
+                      .optimizer = model.optimizer,
+                      .options = model.options,
+                      .framework = model.framework};
   hasStatefulOptimizer = hasStatefulOptimizer || stateBytesOf(oneByte) != 0U;
   mayKeepState = hasStatefulOptimizer;
 }

@@ -15,8 +15,7 @@ bool readCupy(const SearchText& text, const SearchText& around, ErrorReport& rep
   return report.requested && !around.has("RESOURCE_EXHAUSTED");
 }
 
-std::optional<Fix> cupyFix(Remedy remedy, const RemedyDetails& details,
-                           const Facts& /*facts*/) {
+std::optional<Fix> cupyFix(Remedy remedy, const RemedyDetails& details, const Facts& /*facts*/) {
   if (remedy == Remedy::RaiseOwnLimit)
     return Fix{tr("Raise the limit of its memory pool, which set_limit also sets."),
                {{{"CUPY_GPU_MEMORY_LIMIT", "100%"}}}};
@@ -24,8 +23,10 @@ std::optional<Fix> cupyFix(Remedy remedy, const RemedyDetails& details,
   if (remedy == Remedy::EmptyCache)
     return Fix{tr("Call {function} before {place}.", kEmptyPool, details.place)};
   if (remedy == Remedy::Defragment)
-    return Fix{tr("Make long-lived tensors before the large short-lived ones, or call {function} "
-                  "between the two.", kEmptyPool)};
+    return Fix{
+        tr("Make long-lived tensors before the large short-lived ones, or call {function} "
+           "between the two.",
+           kEmptyPool)};
   if (remedy == Remedy::EmptyContainer) return emptyContainer(details.place, "cupy.asnumpy");
   if (remedy != Remedy::UseLess) return std::nullopt;
   return Fix{tr("Work on smaller arrays at a time, and delete those that are no longer needed.")};
@@ -37,7 +38,7 @@ const Framework kCupy{.name = "CuPy",
                       .packages = {"cupy"},
                       .messages = {{"Out of memory allocating", 7, ErrorKind::None, readCupy},
                                    {"out of memory to allocate", 7, ErrorKind::None, readCupy}},
-.plumbing = {"-packages/cupy/"},
-.fixFor = cupyFix};
+                      .plumbing = {"-packages/cupy/"},
+                      .fixFor = cupyFix};
 
 }  // namespace cuwhy

@@ -112,10 +112,10 @@ const Framework* poolFilledBy(const Definitions& definitions, const format::Orig
   if (origin.pool() != 0) return &ownerOfTensor(definitions, origin);
   const Framework* caller = callerOfDriver(definitions, origin);
   if (caller == nullptr || !caller->isPoolKnownByLibrary) return nullptr;
-  const bool isRecorded = caller == &kPyTorch ||
-                          std::ranges::any_of(definitions.pools, [&](const auto& pool) {
-                            return pool.second == caller->name;
-                          });
+  const bool isRecorded =
+      caller == &kPyTorch || std::ranges::any_of(definitions.pools, [&](const auto& pool) {
+        return pool.second == caller->name;
+      });
   return isRecorded ? caller : nullptr;
 }
 
@@ -148,8 +148,10 @@ Fix growOnDemand(const Framework& framework, const char* variable, const char* v
 }
 
 Fix emptyContainer(const Text& variable, const char* toHost) {
-  return {tr("Do not keep GPU arrays in {variable}: store copies on the host ({code}), or empty it "
-             "after each use.", variable, toHost)};
+  return {
+      tr("Do not keep GPU arrays in {variable}: store copies on the host ({code}), or empty it "
+         "after each use.",
+         variable, toHost)};
 }
 
 std::optional<Fix> fixFor(const Framework* framework, Remedy remedy, const Facts& facts,

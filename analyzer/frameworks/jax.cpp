@@ -32,7 +32,8 @@ bool readBufferStatistics(const SearchText& text, const SearchText& /*around*/,
 }
 
 Label readJaxLabel(const std::string& label) {
-  return {label, label.starts_with("temporaries") ? std::optional(Category::Activation) : std::nullopt};
+  return {label,
+          label.starts_with("temporaries") ? std::optional(Category::Activation) : std::nullopt};
 }
 
 void addJaxRole(const PythonFrame& frame, CodeRole& role) {

@@ -37,7 +37,8 @@ Label readGgmlLabel(const std::string& label) {
   if (label.starts_with("cache_"))
     return {std::regex_replace(label, kLayer, ".$1"), Category::KvCache};
   if (label == "compute buffer") return {label, Category::Activation};
-  return {label, containsAny(label, {".weight", ".bias", "blk."}) ? Category::Parameter : Category::Other};
+  return {label,
+          containsAny(label, {".weight", ".bias", "blk."}) ? Category::Parameter : Category::Other};
 }
 
 // What is not in a layer goes to the GPU first, and counts as one.
@@ -72,8 +73,7 @@ std::optional<Fix> shrinkBuffer(const RemedyDetails& details, const Facts& facts
                share};
   }
   if (details.category == Category::KvCache) {
-    const int64_t tokens =
-        partOf(contextOf(facts)) / kContextStep * kContextStep;
+    const int64_t tokens = partOf(contextOf(facts)) / kContextStep * kContextStep;
     return tokens != 0 ? Fix{tr("Pass -c {tokens} or less.", tokens),
                              {{}, {{"tokens", static_cast<double>(tokens)}}}}
                        : Fix{tr("Shorten the context with -c, to {percent}% of its length or less.",

@@ -24,7 +24,8 @@ void addPaddleRole(const PythonFrame& frame, CodeRole& role) {
   if (role.module == nullptr && !role.startsBackward) {
     role.isInOptimizer |= containsAny(frame.file, {"/paddle/optimizer/", "/paddle/nn/clip.py"});
     role.makesParameters |= function == "create_parameter" || function == "_apply";
-    role.startsBackward |= function == "backward" || (function == "grad" && contains(frame.file, "/dygraph/base.py"));
+    role.startsBackward |=
+        function == "backward" || (function == "grad" && contains(frame.file, "/dygraph/base.py"));
   }
   role.loadsCheckpoint |= function == "load" && frame.file.ends_with("/framework/io.py");
   role.isInCustomFunction |= contains(frame.file, "/recompute/");
@@ -50,13 +51,16 @@ std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const 
     case Remedy::RaiseOwnLimit:
       return Fix{tr("Lift Paddle's own limit."), {{{"FLAGS_gpu_memory_limit_mb", "0"}}}};
     case Remedy::Defragment:
-      return Fix{tr("Make long-lived tensors before the large short-lived ones, or call {function} "
-                    "between the two.", "paddle.device.cuda.empty_cache()")};
+      return Fix{
+          tr("Make long-lived tensors before the large short-lived ones, or call {function} "
+             "between the two.",
+             "paddle.device.cuda.empty_cache()")};
     case Remedy::EmptyCache:
       return Fix{tr("Call {function} before {place}.", "paddle.device.cuda.empty_cache()", place)};
     case Remedy::Checkpoint:
-      return Fix{tr("Recompute activations in the backward pass: call each layer through "
-                    "paddle.distributed.fleet.utils.recompute.")};
+      return Fix{
+          tr("Recompute activations in the backward pass: call each layer through "
+             "paddle.distributed.fleet.utils.recompute.")};
     case Remedy::MixPrecision:
       return Fix{tr("Run the forward pass and the loss inside `with paddle.amp.auto_cast():`.")};
     case Remedy::TurnOffGradients:

@@ -262,8 +262,10 @@ std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const
           tr("Turn gradients off while the model is evaluated, and only then: call it inside "
              "`with torch.set_grad_enabled(model.training):`.")};
     case Remedy::EmptyContainer:
-      return Fix{tr("Do not keep GPU tensors in {variable}: store .item() or .detach().cpu() of them, "
-          "or empty it after each use.", place)};
+      return Fix{
+          tr("Do not keep GPU tensors in {variable}: store .item() or .detach().cpu() of them, "
+             "or empty it after each use.",
+             place)};
     case Remedy::Freeze:
       return Fix{tr("call requires_grad_(False) on it")};
     case Remedy::QuantiseOptimizer:
@@ -272,7 +274,8 @@ std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const
       return Fix{tr("FSDP or ZeRO-3")};
     case Remedy::FuseAttention:
       if (facts.frameworkVersion.starts_with("1.")) return std::nullopt;
-      return Fix{tr("For attention, torch.nn.functional.scaled_dot_product_attention never stores it.")};
+      return Fix{
+          tr("For attention, torch.nn.functional.scaled_dot_product_attention never stores it.")};
     case Remedy::FindBatchByTrying:
       return Fix{tr("`cuwhy fix` finds that out by trying.")};
     default:
@@ -348,20 +351,21 @@ const Framework kPyTorch{
     .refusesOnlyForDriver = true,
     .plumbing = {"-packages/torch/", "-packages/triton/"},
     .makers = {{kDdpFile, "_ddp_init_helper", Category::Gradient, kDdpBuckets, true},
-    // After the first backward pass, DDP makes them again in the order of the gradients.
-    {kDdpFile, "_pre_forward", Category::Gradient, kDdpBuckets, true},
-    {kDdpFile, "forward", Category::Gradient, kDdpBuckets, true},
+               // After the first backward pass, DDP makes them again in the order of the gradients.
+               {kDdpFile, "_pre_forward", Category::Gradient, kDdpBuckets, true},
+               {kDdpFile, "forward", Category::Gradient, kDdpBuckets, true},
 
-    {"/_fsdp_init.py", "_move_states_to_device", Category::Parameter},
-    {"/_fsdp_param.py", "_init_sharded_param", Category::Parameter},
-    {"/_fsdp_param.py", "reset_sharded_param", Category::Parameter},
-    {"/_fsdp_param.py", "alloc_storage", Category::Parameter, kFsdpGathered},
-    {"/_fsdp_collectives.py", "foreach_all_gather", Category::Parameter, kFsdpGathered},
-    {"/_fsdp_collectives.py", "foreach_reduce", Category::Gradient, "FSDP reduce-scatter"},
+               {"/_fsdp_init.py", "_move_states_to_device", Category::Parameter},
+               {"/_fsdp_param.py", "_init_sharded_param", Category::Parameter},
+               {"/_fsdp_param.py", "reset_sharded_param", Category::Parameter},
+               {"/_fsdp_param.py", "alloc_storage", Category::Parameter, kFsdpGathered},
+               {"/_fsdp_collectives.py", "foreach_all_gather", Category::Parameter, kFsdpGathered},
+               {"/_fsdp_collectives.py", "foreach_reduce", Category::Gradient,
+                "FSDP reduce-scatter"},
 
-    {"/bitsandbytes/nn/modules.py", "_quantize", Category::Parameter},
-    {"/bitsandbytes/nn/modules.py", "from_prequantized", Category::Parameter},
-    {"/bitsandbytes/nn/modules.py", "cuda", Category::Parameter}},
+               {"/bitsandbytes/nn/modules.py", "_quantize", Category::Parameter},
+               {"/bitsandbytes/nn/modules.py", "from_prequantized", Category::Parameter},
+               {"/bitsandbytes/nn/modules.py", "cuda", Category::Parameter}},
     .stateCopiesOf = countTorchState,
     .pool = Framework::Pool::Segments,
     .poolLibrary = "libc10_cuda.so",
@@ -434,8 +438,9 @@ std::pair<std::string, std::string> allocatorVariable(
 
 // From PyTorch 2 on, an adaptive optimizer makes its denominators for all parameters at once.
 bool stepTakesScratch(const Model& model, const Facts& facts) {
-  return (model.framework == nullptr || model.framework == &kPyTorch) && stateBytesOf(model) > 0U && model.optimizer != "SGD" && !hasOption(model, "fused") &&
-         !hasOption(model, "single") && !facts.frameworkVersion.starts_with("1.");
+  return (model.framework == nullptr || model.framework == &kPyTorch) && stateBytesOf(model) > 0U &&
+         model.optimizer != "SGD" && !hasOption(model, "fused") && !hasOption(model, "single") &&
+         !facts.frameworkVersion.starts_with("1.");
 }
 
 }  // namespace cuwhy

@@ -40,7 +40,7 @@ const Framework kSglang{
                {"/sglang/", "capture", Activity::WarmingUp}},
     .onlyInfers = true,
     .isServer = true,
-.makers = {{"/mem_cache/memory_pool.py", "_create_buffers", Category::KvCache}},
+    .makers = {{"/mem_cache/memory_pool.py", "_create_buffers", Category::KvCache}},
     .fixFor = sglangFix};
 
 }  // namespace cuwhy

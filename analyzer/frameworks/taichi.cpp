@@ -49,8 +49,8 @@ const Framework kTaichi{.name = "Taichi",
                         .packages = {"taichi"},
                         .signs = {"cuda_driver.h"},
                         .refusesOnlyForDriver = true,
-.plumbing = {"-packages/taichi/"},
-.upFront = Framework::UpFront::FixedSize,
+                        .plumbing = {"-packages/taichi/"},
+                        .upFront = Framework::UpFront::FixedSize,
                         .isUpFrontCall = isTaichiStarting,
                         .fixFor = taichiFix};
 

@@ -56,9 +56,11 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
       return growOnDemand(kTensorFlow, "TF_FORCE_GPU_ALLOW_GROWTH", "true");
     case Remedy::RaiseOwnLimit:
       if (const uint64_t mebibytes = details.bytes / kMiB)
-        return Fix{tr("Before the first tensor, call tf.config.set_logical_device_configuration(gpu, "
-                      "[tf.config.LogicalDeviceConfiguration(memory_limit={mebibytes})]).", mebibytes),
-                   {{}, {{"memory_limit", static_cast<double>(mebibytes)}}}};
+        return Fix{
+            tr("Before the first tensor, call tf.config.set_logical_device_configuration(gpu, "
+               "[tf.config.LogicalDeviceConfiguration(memory_limit={mebibytes})]).",
+               mebibytes),
+            {{}, {{"memory_limit", static_cast<double>(mebibytes)}}}};
       return Fix{
           tr("Raise memory_limit in the logical device's configuration, or "
              "per_process_gpu_memory_fraction.")};
@@ -66,8 +68,9 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
       return Fix{tr("Use an allocator that needs no single free piece."),
                  {{{"TF_GPU_ALLOCATOR", "cuda_malloc_async"}}}};
     case Remedy::KeepNumbers:
-      return Fix{tr("Keep copies on the host between steps: call .numpy() on what is kept from {place}.",
-                    details.place)};
+      return Fix{
+          tr("Keep copies on the host between steps: call .numpy() on what is kept from {place}.",
+             details.place)};
     case Remedy::UseLess:
       if (!facts.coverage.tensors) return std::nullopt;
       return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};

@@ -95,7 +95,10 @@ const Framework kVllm{
                {"/attn_utils.py", "allocate_kv_cache", Category::KvCache},
                {"/utils.py", "allocate_kv_cache", Category::KvCache},
                {"/model_loader/base_loader.py", "load_model", Category::Parameter},
-               {.file = "model_runner.py", .function = "capture_model", .name = "CUDA graphs", .hasOwnPool = true}},
+               {.file = "model_runner.py",
+                .function = "capture_model",
+                .name = "CUDA graphs",
+                .hasOwnPool = true}},
     .upFront = Framework::UpFront::Cache,
     .isUpFrontCall = isMakingCache,
     .fixFor = vllmFix};

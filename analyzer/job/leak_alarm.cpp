@@ -29,8 +29,8 @@ void watchForLeak(const RunFiles& files, const LauncherRecord& record) {
       const uint64_t before = std::exchange(leakedBefore[process], warning ? facts.leak->bytes : 0);
       if (!warning || before == 0 || facts.leak->bytes <= before) continue;
       appendNote(files.notesPath().c_str(), kWarnedNote, "leak");
-      const std::string line = terminalText(
-          {fromCuwhy(tr("warning: {sentences}", warning->text), facts.isSimulated())});
+      const std::string line =
+          terminalText({fromCuwhy(tr("warning: {sentences}", warning->text), facts.isSimulated())});
       std::fwrite(line.data(), 1, line.size(), stderr);
       return false;
     }

@@ -11,10 +11,12 @@ void passToRayWorkers(Variables& variables) {
   const std::string present = environmentValue(kVariable);
   try {
     Json configuration = present.empty() ? Json::object() : Json::parse(present);
-    for (const auto& [name, value] : variables) configuration["runtime_env"]["env_vars"][name] = value;
+    for (const auto& [name, value] : variables)
+      configuration["runtime_env"]["env_vars"][name] = value;
     variables[kVariable] = jsonText(configuration);
   } catch (const Json::exception&) {
-    throw InputError(tr("--ray cannot add to {variable}, which is not a job's configuration", kVariable));
+    throw InputError(
+        tr("--ray cannot add to {variable}, which is not a job's configuration", kVariable));
   }
 }
 

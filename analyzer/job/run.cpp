@@ -72,8 +72,11 @@ class Launch {
       : options_(spec.options), caller_(caller), words_(spec.command), variables_(shimVariables()) {
     if (!options_.maxLog.empty()) parseOption("--max-log", [&] { parseMaxLog(options_.maxLog); });
     checkCapOptions(options_.cap, words_.front().c_str());
-    if (options_.isSimulated && options_.reachesRayWorkers && !(options_.allowsNetwork && options_.allowsWrites))
-      throw InputError(tr("Ray's workers are outside the simulator's guards, so --ray needs --allow-writes and --allow-network"));
+    if (options_.isSimulated && options_.reachesRayWorkers &&
+        !(options_.allowsNetwork && options_.allowsWrites))
+      throw InputError(
+          tr("Ray's workers are outside the simulator's guards, so --ray needs --allow-writes and "
+             "--allow-network"));
     if (options_.isSimulated) {
       Simulation simulation = planSimulation(options_.simulation);
       record_.simulatedGpu = simulation.description;

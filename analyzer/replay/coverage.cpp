@@ -49,10 +49,13 @@ void addLayerCoverage(const Definitions& definitions, const ProcessFacts& proces
   for (const auto& [id, stack] : definitions.nativeStacks) {
     const Framework* caller = callerOfDriver(definitions, {.nativeStack = id});
     if (caller == nullptr || !caller->hasAdapter) continue;
-    addOnce(facts.gaps,
-            process.peakTensors
-                ? tr("No shapes were recorded: this {framework} lacks the functions that cuwhy hooks.", caller->name)
-                : tr("No tensors were recorded: this {framework} lacks the functions that cuwhy hooks.", caller->name));
+    addOnce(
+        facts.gaps,
+        process.peakTensors
+            ? tr("No shapes were recorded: this {framework} lacks the functions that cuwhy hooks.",
+                 caller->name)
+            : tr("No tensors were recorded: this {framework} lacks the functions that cuwhy hooks.",
+                 caller->name));
   }
 }
 

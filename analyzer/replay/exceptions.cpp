@@ -27,7 +27,8 @@ bool speaksOf(const Exception& exception, const FailureSite& site) {
   const std::string words = exception.type + ": " + exception.message + "\n" + exception.causes;
   const auto isMeant = [&](const RecordedCall& call) {
     const bool isOfPool = call.origin.pool() != 0;
-    return (isOutOfMemory(call) && (isOfPool ? error.lacksMemory() : error.is(ErrorKind::OutOfMemory))) ||
+    return (isOutOfMemory(call) &&
+            (isOfPool ? error.lacksMemory() : error.is(ErrorKind::OutOfMemory))) ||
            (error.status == call.status && (error.api == format::Api::Cublas) == call.isCublas()) ||
            strcasestr(words.c_str(), call.statusName().c_str()) != nullptr ||
            strcasestr(words.c_str(), call.name.c_str()) != nullptr;

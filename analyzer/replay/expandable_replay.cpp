@@ -103,7 +103,8 @@ uint64_t bytesLeftAtRefusal(const Failure& failure, const Memory& memory) {
 
 void addExpandableReplay(Replay& replay, Facts& facts) {
   if (!facts.failure || !facts.failure->isTensorRefusal || !facts.memory ||
-      poolOwner(facts).pool != Framework::Pool::Segments) return;
+      poolOwner(facts).pool != Framework::Pool::Segments)
+    return;
   const Memory& memory = *facts.memory;
   const uint64_t idle = memory.cached.value_or(0);
   const uint64_t request = facts.failure->requested.value_or(0);

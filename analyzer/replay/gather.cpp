@@ -339,15 +339,29 @@ Facts factsOfRegion(const std::string& name, Replay& replay, const std::vector<P
                     Symbols& symbols, const Facts& whole) {
   const auto region = std::ranges::find(whole.regions, name, &Region::name);
   if (region == whole.regions.end()) {
-    const bool hasGap = std::ranges::any_of(scans, [](const auto& scan) { return !scan.gaps.empty(); });
-    throw InputError(hasGap ? tr("no region or snapshot called '{name}' is on record; the run has passed --max-log", name)
-                            : tr("the run has no region or snapshot called '{name}'", name));
+    const bool hasGap =
+        std::ranges::any_of(scans, [](const auto& scan) { return !scan.gaps.empty(); });
+    if (!hasGap && !whole.regions.empty()) {
+      throw InputError(
+          tr("the run has no region or snapshot called '{name}'; its first is '{other}', and "
+             "`cuwhy explain` lists more",
+             name, whole.regions.front().name));
+    }
+    throw InputError(
+        hasGap
+            ? tr("no region or snapshot called '{name}' is on record; the run has passed --max-log",
+                 name)
+            : tr("the run has no region or snapshot called '{name}'", name));
   }
-  Facts facts{.folder = whole.folder, .command = whole.command, .directory = whole.directory,
-              .simulatedGpu = whole.simulatedGpu, .processes = whole.processes};
+  Facts facts{.folder = whole.folder,
+              .command = whole.command,
+              .directory = whole.directory,
+              .simulatedGpu = whole.simulatedGpu,
+              .processes = whole.processes};
   facts.coverage = whole.coverage;
   facts.regions = {*region};
-  replayUntilPeak(replay, scans, {.moment = {region->process, region->device, region->time}}, symbols, facts);
+  replayUntilPeak(replay, scans, {.moment = {region->process, region->device, region->time}},
+                  symbols, facts);
   return facts;
 }
 
@@ -367,7 +381,8 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols, const std::string& region)
       facts.hasSilentRuntime = true;
     } else if (note.kind == kRescuedNote) {
       facts.gaps.insert(facts.gaps.begin(), verbatim(note.subject));
-    } else if (note.kind != kStoppedByFitNote && note.kind != kWarnedNote && note.kind != sim::kInventedNote) {
+    } else if (note.kind != kStoppedByFitNote && note.kind != kWarnedNote &&
+               note.kind != sim::kInventedNote) {
       facts.unseen.push_back(note);
     }
   }

@@ -134,8 +134,9 @@ class Sorter {
       return Category::Gradient;
     }
     // The interpreter would have named a living parameter.
-    if (category == Category::Parameter && hasNames_ && held_.areNamesComplete && !tensor.hasEnded &&
-        ownerOfTensor(definitions_, block.origin).hasModules) return Category::Other;
+    if (category == Category::Parameter && hasNames_ && held_.areNamesComplete &&
+        !tensor.hasEnded && ownerOfTensor(definitions_, block.origin).hasModules)
+      return Category::Other;
     return category;
   }
 
@@ -171,7 +172,8 @@ class Sorter {
                   .isTensor = true,
                   .firstTime = block.header.time};
     // PyTorch alone may record the shape of a tensor whose strides have gaps.
-    if (holder.shape && (block.origin.pool() == 0 || tensor.shape) && !explainsSize(*holder.shape, block))
+    if (holder.shape && (block.origin.pool() == 0 || tensor.shape) &&
+        !explainsSize(*holder.shape, block))
       holder.shape.reset();
     const PythonFrame* module = roles_.moduleOf(block.origin);
     if (const TensorMaker* maker = categories_.makerOf(block.origin);
@@ -217,8 +219,8 @@ class Sorter {
     const format::Origin& origin = tensor.block.origin;
     const bool isException = tensor.keeper != nullptr && tensor.keeper->isException();
     const size_t place = tensor.kind || !tensor.name.empty() ? 0
-                         : tensor.line ? groupOfLine(*tensor.line)
-                                       : placeOf(origin).group;
+                         : tensor.line                       ? groupOfLine(*tensor.line)
+                                                             : placeOf(origin).group;
     Group& group = groups_[{nameOf(one.category), patternOf(one.name), one.owner, one.shape,
                             one.isTensor, place, isException}];
     Part& part = group[one.name];

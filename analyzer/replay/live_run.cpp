@@ -11,9 +11,10 @@ ReplayObserver& asObserver(LoopTracker& tracker) { return tracker; }
 
 void addOthersOnGpu(const Dump& dump, const ProcessReader& process, Facts& facts) {
   const std::string uuid = process.definitions().uuidOf(facts.memory->device);
-  const auto sample = std::find_if(dump.samples.rbegin(), dump.samples.rend(), [&](const auto& each) {
-    return each.uuid == uuid && each.host == process.header().file.host;
-  });
+  const auto sample =
+      std::find_if(dump.samples.rbegin(), dump.samples.rend(), [&](const auto& each) {
+        return each.uuid == uuid && each.host == process.header().file.host;
+      });
   if (sample == dump.samples.rend() || !sample->hasUsers) return;
   facts.memory->otherProcesses = 0;
   for (const GpuUser& user : sample->users) {
@@ -98,24 +99,28 @@ void LiveRun::Process::onProcessBytes(const ProcessState& now, const format::Pro
 
 LiveRun::LiveRun(const Dump& dump, const LauncherRecord* launcher) : replay_(dump), symbols_(dump) {
   if (launcher != nullptr) replay_.keepToLauncher(*launcher);
-  replay_.subscribeEach(
-      [this](const ProcessState& state) -> ReplayObserver& { return processes_.emplace_back(state); });
+  replay_.subscribeEach([this](const ProcessState& state) -> ReplayObserver& {
+    return processes_.emplace_back(state);
+  });
 }
 
 bool LiveRun::isRunning() const {
   // One on another host is taken to run until it has said otherwise.
-  const bool isElsewhere = std::ranges::any_of(dump().launchers, [](const LauncherRecord& launcher) {
-    return !launcher.endTime && launcher.host != hostName();
-  });
+  const bool isElsewhere =
+      std::ranges::any_of(dump().launchers, [](const LauncherRecord& launcher) {
+        return !launcher.endTime && launcher.host != hostName();
+      });
   return isJobRunning(dump()) || isElsewhere ||
-         (dump().launchers.empty() && std::ranges::any_of(replay_.processes(), &ProcessReader::isRunning));
+         (dump().launchers.empty() &&
+          std::ranges::any_of(replay_.processes(), &ProcessReader::isRunning));
 }
 
 std::optional<size_t> LiveRun::fullestProcess() const {
   const auto most = std::ranges::max_element(processes_, {}, [&](const Process& process) {
     return std::pair(hasAllocated(process.state.index), process.peak);
   });
-  return most != processes_.end() && most->peak != 0 ? std::optional(most->state.index) : std::nullopt;
+  return most != processes_.end() && most->peak != 0 ? std::optional(most->state.index)
+                                                     : std::nullopt;
 }
 
 Facts LiveRun::factsOf(size_t index) {
@@ -141,7 +146,8 @@ Facts LiveRun::factsOf(size_t index) {
     if (&other == &process || !other.state.reader.isRunning()) continue;
     for (const auto& [number, gpu] : other.state.definitions.gpus) {
       if (gpu.uuid == state.definitions.uuidOf(device) && other.loops.contains(number))
-        *memory.siblingProcesses += other.state.blocks.usage(number).deviceBytes + other.contextBytes[number];
+        *memory.siblingProcesses +=
+            other.state.blocks.usage(number).deviceBytes + other.contextBytes[number];
     }
   }
   if (const auto cap = state.definitions.caps.find(device); cap != state.definitions.caps.end()) {
@@ -152,7 +158,9 @@ Facts LiveRun::factsOf(size_t index) {
   if (process.hasTensors)
     facts.position = {state.steps.step(), state.steps.phase(), state.steps.hasLostCount()};
   if (!state.definitions.pools.empty())
-    facts.poolOwner = &ownerOfTensor(state.definitions, {.flags = static_cast<uint16_t>(state.definitions.pools.begin()->first << format::Origin::kPoolShift)});
+    facts.poolOwner = &ownerOfTensor(
+        state.definitions, {.flags = static_cast<uint16_t>(state.definitions.pools.begin()->first
+                                                           << format::Origin::kPoolShift)});
 
   if (const auto tracker = process.loops.find(device); tracker != process.loops.end())
     facts.leak = tracker->second.leak(symbols_);

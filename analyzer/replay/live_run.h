@@ -25,7 +25,8 @@ class LiveRun {
   // With a launcher, only its processes are followed.
   explicit LiveRun(const Dump& dump, const LauncherRecord* launcher = nullptr);
 
-  // Plays what there is, and goes on for as long as `look` gives true. Only `look` may ask the rest.
+  // Plays what there is, and goes on for as long as `look` gives true. Only `look` may ask the
+  // rest.
   void follow(const std::function<bool()>& look) { replay_.follow(look); }
 
   const Dump& dump() const { return replay_.dump(); }

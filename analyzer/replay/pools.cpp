@@ -24,7 +24,8 @@ struct OnePool {
 
 void holdIdle(format::BlockBegin block, uint64_t bytes, std::string name, HeldBlocks& held) {
   block.bytes = bytes;
-  if (bytes != 0) held.direct.emplace(block.name, HeldTensor{.block = block, .name = std::move(name)});
+  if (bytes != 0)
+    held.direct.emplace(block.name, HeldTensor{.block = block, .name = std::move(name)});
 }
 
 // Each block is its own line's. What is left of a pool goes to the call that last changed its size.
@@ -79,7 +80,8 @@ Pools divideBlocks(const ProcessState& process, int device, bool seesTensors,
       byOwner[&ownerOfTensor(definitions, block.origin)].tensorBytes += block.bytes;
       return;
     }
-    const Framework* owner = seesTensors || block.origin.pool() != 0 ? poolFilledBy(definitions, block.origin) : nullptr;
+    const Framework* owner =
+        seesTensors || block.origin.pool() != 0 ? poolFilledBy(definitions, block.origin) : nullptr;
     if (block.kind == BlockKind::PoolBlock) {
       poolBlocks.push_back(block);
       if (owner != nullptr) userOfDriverPools = owner;
@@ -115,7 +117,8 @@ Pools divideBlocks(const ProcessState& process, int device, bool seesTensors,
     }
     pools.cachedBytes = pool.idleBytes();
     const bool hasAddresses = std::ranges::none_of(held.tensors, [](const auto& entry) {
-      return (entry.first & format::kHandleBit) != 0 && entry.second.block.space == format::Space::Tensor;
+      return (entry.first & format::kHandleBit) != 0 &&
+             entry.second.block.space == format::Space::Tensor;
     });
     std::ranges::copy_if(pool.blocks, std::back_inserter(pools.segments), [&](const auto& block) {
       return hasAddresses && block.kind == BlockKind::Plain && block.space != format::Space::Group;

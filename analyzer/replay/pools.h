@@ -40,7 +40,8 @@ HeldTensor* livingBlockAt(HeldByAddress& blocks, uint64_t address) {
   if (found == blocks.begin()) return nullptr;
   HeldTensor& held = (--found)->second;
   const bool isHandle = (found->first & format::kHandleBit) != 0;
-  return address - found->first < (isHandle ? 1 : held.block.bytes) && !held.hasEnded ? &held : nullptr;
+  return address - found->first < (isHandle ? 1 : held.block.bytes) && !held.hasEnded ? &held
+                                                                                      : nullptr;
 }
 
 }  // namespace cuwhy

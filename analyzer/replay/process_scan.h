@@ -50,7 +50,9 @@ struct ProcessScan : ReplayObserver {
     blocksSinceRead = 0;
   }
   void onMark(const ProcessState&, const std::string&, bool) override { hasMarks = true; }
-  void onArrayShape(const ProcessState& now, const ArrayShape&) override { lastNameTime = now.time; }
+  void onArrayShape(const ProcessState& now, const ArrayShape&) override {
+    lastNameTime = now.time;
+  }
   void onGap(const ProcessState& now, const Gap& gap) override { gaps.emplace_back(now.time, gap); }
   void onOutline(const ProcessState&, const format::Outline& outline) override {
     devices[Blocks::indexOf(outline.device)] = true;

@@ -1,6 +1,7 @@
 #include "replay/ranks.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "common/size.h"
 #include "replay/exceptions.h"
@@ -78,7 +79,12 @@ std::optional<size_t> findFirstToEnd(const std::vector<ProcessFacts>& processes)
   // Those that the job's launcher then stops vanish too, and only their own launchers know when.
   const bool isOneOfMany =
       kind == kVanished && time == 0 && ends.size() > 1 && std::get<0>(ends[1]) == kVanished;
-  return isOneOfMany ? std::nullopt : std::optional(index);
+  // A scheduler stops all ranks at once, and which of them is quickest says nothing.
+  constexpr uint64_t kAtOnce = 1'000'000'000;
+  const bool areStoppedTogether = ends.size() > 1 && processes[index].signal == SIGTERM &&
+                                  processes[std::get<2>(ends[1])].signal == SIGTERM &&
+                                  std::get<1>(ends[1]) - time < kAtOnce;
+  return isOneOfMany || areStoppedTogether ? std::nullopt : std::optional(index);
 }
 
 std::vector<RankGroup> groupRanks(const Facts& facts) {

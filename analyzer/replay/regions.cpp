@@ -23,7 +23,8 @@ void RegionTracker::onMark(const ProcessState& now, const std::string& label, bo
   std::vector<size_t>& open = open_[now.index];
   if (isEnd) {
     const auto known = numbers_.find(label);
-    const auto last = std::find(open.rbegin(), open.rend(), known != numbers_.end() ? known->second : SIZE_MAX);
+    const auto last =
+        std::find(open.rbegin(), open.rend(), known != numbers_.end() ? known->second : SIZE_MAX);
     if (last != open.rend()) open.erase(std::next(last).base());
     return;
   }

@@ -164,7 +164,8 @@ void Replay::Track::endBlock(const LiveBlock& live, BlockFate fate) {
     case RecordType::Outline:
       return tell(&ReplayObserver::onOutline, record.as<format::Outline>());
     case RecordType::Mark:
-      return tell(&ReplayObserver::onMark, format::splitTexts(record.tailAfter<format::Mark>(), 1)[0],
+      return tell(&ReplayObserver::onMark,
+                  format::splitTexts(record.tailAfter<format::Mark>(), 1)[0],
                   record.as<format::Mark>().isEnd != 0);
     case RecordType::Name:
       return playName();
@@ -201,12 +202,14 @@ void Replay::Track::playName() {
     namedFramework = frameworkOfPackage(texts[0]);
     tell(&ReplayObserver::onFrameworkVersion, texts[1]);
   } else if (name.kind == NameKind::Array) {
-    ArrayShape array{name.address, {{}, texts[1]},
-                     std::strtoull(texts[3].c_str(), nullptr, 10),
-                     std::strtoull(texts[4].c_str(), nullptr, 10),
-                     {.file = texts[5],
-                      .line = std::max(static_cast<int>(std::strtol(texts[6].c_str(), nullptr, 10)), 0),
-                      .loadTime = state.definitions.loadTime}};
+    ArrayShape array{
+        name.address,
+        {{}, texts[1]},
+        std::strtoull(texts[3].c_str(), nullptr, 10),
+        std::strtoull(texts[4].c_str(), nullptr, 10),
+        {.file = texts[5],
+         .line = std::max(static_cast<int>(std::strtol(texts[6].c_str(), nullptr, 10)), 0),
+         .loadTime = state.definitions.loadTime}};
     std::istringstream sizes(texts[2]);
     for (int64_t size = 0; sizes >> size;) array.shape.sizes.push_back(size);
     tell(&ReplayObserver::onArrayShape, array);

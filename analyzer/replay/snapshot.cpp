@@ -103,7 +103,8 @@ void Snapshot::onModel(const ProcessState& /*now*/, const Model& model) {
   if (!isTaken_ && request_.failed) return;
   const uint64_t address = model.address;
   models_[address] = model;
-  if (const auto root = std::ranges::find(modules, address, &NamedParts::value_type::first); root != modules.end())
+  if (const auto root = std::ranges::find(modules, address, &NamedParts::value_type::first);
+      root != modules.end())
     models_[address].className = root->second.className;
   NamedParts& parts = partsByModel_[address] = {};
   size_t leaves = 0;
@@ -184,7 +185,8 @@ void Snapshot::take() {
     memory_.tensors = usage.tensorBytes;
     memory_.cached = pools_.cachedBytes;
   }
-  memory_.direct = minusOrZero(usage.deviceBytes, seesTensors ? usage.tensorBytes + pools_.cachedBytes : 0);
+  memory_.direct =
+      minusOrZero(usage.deviceBytes, seesTensors ? usage.tensorBytes + pools_.cachedBytes : 0);
   addBlocksInFlight();
 }
 

@@ -244,10 +244,13 @@ std::string plainPage(const Document& document) {
   std::string page = pageStart() + R"(<meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<style>)" + cuwhyPageStyle + "</style>\n<title>" + title + "</title>\n<main class=\"plain\"><h1>" + title + "</h1>\n";
+<style>)" + cuwhyPageStyle +
+                     "</style>\n<title>" + title + "</title>\n<main class=\"plain\"><h1>" + title +
+                     "</h1>\n";
   for (const Section& section : document.sections) {
     if (section.rows.empty()) continue;
-    page += "<h2>" + escaped(section.label) + "</h2><table id=\"" + std::string(section.id) + "\">\n";
+    page +=
+        "<h2>" + escaped(section.label) + "</h2><table id=\"" + std::string(section.id) + "\">\n";
     for (const Row& row : section.rows) {
       page += "<tr>";
       for (const Cell& cell : row.cells) {
@@ -264,8 +267,7 @@ std::string htmlReport(const Facts& facts, const Verdict& verdict,
                        const std::vector<ProcessView>& views) {
   std::string library = cuwhyChartLibrary;
   library.erase(std::min(library.rfind("//# sourceMappingURL"), library.size()));
-  return pageStart() + cuwhyPageMarkup +
-         "<noscript>" +
+  return pageStart() + cuwhyPageMarkup + "<noscript>" +
          render(tr("This page needs JavaScript. It loads nothing from the network.")) +
          "</noscript>\n<style>" + cuwhyPageStyle + "</style>\n" +
          R"(<script type="application/json" id="data">)" + dataOf(facts, verdict, views) +

@@ -245,8 +245,11 @@ Json fixJson(const Fix& fix) {
 }
 
 Json regionJson(const Region& region) {
-  return {{"name", region.name}, {"count", region.count}, {"device", region.device},
-          {"peak", region.bytes}, {"peak_tensors", orNull(region.tensorBytes)}};
+  return {{"name", region.name},
+          {"count", region.count},
+          {"device", region.device},
+          {"peak", region.bytes},
+          {"peak_tensors", orNull(region.tensorBytes)}};
 }
 
 Json layerJson(const Layer& layer) { return {{"layer", layer.name}, {"bytes", layer.bytes}}; }
@@ -301,8 +304,11 @@ Json argumentsJson(const std::vector<Argument>& arguments) {
 }
 
 Json jsonOfRegion(const Facts& facts) {
-  return {{"schema", kSchema}, {"simulated", facts.isSimulated()}, {"region", regionJson(facts.regions.front())},
-          {"memory", memoryJson(facts)}, {"holders", listOf(facts.holders, holderJson)}};
+  return {{"schema", kSchema},
+          {"simulated", facts.isSimulated()},
+          {"region", regionJson(facts.regions.front())},
+          {"memory", memoryJson(facts)},
+          {"holders", listOf(facts.holders, holderJson)}};
 }
 
 std::string jsonReport(const Facts& facts, const Verdict& verdict) {

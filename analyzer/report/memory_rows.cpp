@@ -76,7 +76,8 @@ bool isKeeperWorthNaming(const HolderLine& line, const Facts& facts) {
   if (keeper.isException()) return true;
   // Without modules, a variable is the only name that an array has.
   if (keeper.kind == Keeper::Kind::Tensor)
-    return (line.count > 2 && line.largest->count > 2) || !line.largest->isTensor || !poolOwner(facts).hasModules;
+    return (line.count > 2 && line.largest->count > 2) || !line.largest->isTensor ||
+           !poolOwner(facts).hasModules;
   if (keeper.kind == Keeper::Kind::Graph)
     return facts.leak && keeper == facts.holders.front().keeper;
   return keeper.path.find("[*]") != std::string::npos;
@@ -140,9 +141,9 @@ Rows memoryRows(const Facts& facts, const Text& when) {
   addSizeRow(rows, memory.tensors,
              !facts.coverage.run ? tr("in use, in the framework's pool") : describeTensors(facts));
   addSizeRow(rows, memory.cached, tr("cached by {framework}, unused", poolOwner(facts).name));
-  addSizeRow(
-      rows, memory.direct,
-      memory.tensors ? tr("allocated outside {framework}'s pool", poolOwner(facts).name) : tr("allocated by this process"));
+  addSizeRow(rows, memory.direct,
+             memory.tensors ? tr("allocated outside {framework}'s pool", poolOwner(facts).name)
+                            : tr("allocated by this process"));
   addSizeRow(rows, memory.siblingProcesses, tr("other processes of this job"));
   addSizeRow(rows, memory.context, tr("CUDA context"));
   const Text names = namesOf(facts.neighbours);

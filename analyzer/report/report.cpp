@@ -55,8 +55,9 @@ Rows regionRows(const Facts& facts) {
       rows.push_back(paragraph(tr("and {count} more", facts.regions.size() - kMost)));
       break;
     }
-    rows.push_back({{verbatim(formatSize(region.tensorBytes.value_or(region.bytes))), verbatim(region.name),
-                     region.count > 1 ? tr("the highest of {count} times", region.count) : Text()}});
+    rows.push_back(
+        {{verbatim(formatSize(region.tensorBytes.value_or(region.bytes))), verbatim(region.name),
+          region.count > 1 ? tr("the highest of {count} times", region.count) : Text()}});
   }
   return rows;
 }
@@ -160,8 +161,9 @@ Document reportOf(const Facts& facts, const Verdict& verdict, Detail detail) {
 Document regionReport(const Facts& facts) {
   const Region& region = facts.regions.front();
   return {facts.isSimulated(),
-          region.tensorBytes ? tr("{region} peaked at {size} of tensors", region.name, Size{*region.tensorBytes})
-                             : tr("{region} peaked at {size}", region.name, Size{region.bytes}),
+          region.tensorBytes
+              ? tr("{region} peaked at {size} of tensors", region.name, Size{*region.tensorBytes})
+              : tr("{region} peaked at {size}", region.name, Size{region.bytes}),
           {},
           {{"memory", tr("GPU {device}", region.device), memoryRows(facts), {kSizeColumn}},
            holdersSection(facts, 8, Wrap::OnNarrowScreens)}};

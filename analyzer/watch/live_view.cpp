@@ -15,7 +15,8 @@ Text describeNow(const Facts& facts) {
   const Size used{memory.jobBytes() + memory.context.value_or(0)};
   const auto step = facts.position ? facts.position->step : std::nullopt;
   return join({step ? tr("step {step}", *step) : Text(),
-               memory.total ? tr("{size} of {total} on GPU {device}", used, Size{*memory.total}, memory.device)
+               memory.total ? tr("{size} of {total} on GPU {device}", used, Size{*memory.total},
+                                 memory.device)
                             : tr("{size} on GPU {device}", used, memory.device)},
               Separator::Comma);
 }
@@ -36,13 +37,18 @@ Rows chartRows(History history, const TerminalStyle& style) {
       uint64_t bytes = 0;
       for (size_t i = first; i < std::max((column + 1) * count / width, first + 1); ++i)
         bytes = std::max(bytes, history.highest[i]);
-      const auto eighths = static_cast<uint64_t>(std::llround(8.0 * kHeight * static_cast<double>(bytes) / static_cast<double>(top)));
+      const auto eighths = static_cast<uint64_t>(
+          std::llround(8.0 * kHeight * static_cast<double>(bytes) / static_cast<double>(top)));
       const uint64_t own = std::min<uint64_t>(minusOrZero(eighths, 8 * level), 8);
       line += style.hasUnicode ? kBars[own] : own >= 4 ? "#" : " ";
     }
-    rows.push_back({{verbatim(level + 1 == kHeight ? formatSize(top) : level == 0 ? "0" : " "), verbatim(line + (style.hasUnicode ? "▏" : "|"))}});
+    rows.push_back({{verbatim(level + 1 == kHeight ? formatSize(top)
+                              : level == 0         ? "0"
+                                                   : " "),
+                     verbatim(line + (style.hasUnicode ? "▏" : "|"))}});
   }
-  rows.push_back({{verbatim(" "), tr("in use over the last {seconds} s", count * history.stretch / 1'000'000'000)}});
+  rows.push_back({{verbatim(" "), tr("in use over the last {seconds} s",
+                                     count * history.stretch / 1'000'000'000)}});
   return rows;
 }
 
@@ -54,10 +60,11 @@ Rows growthRows(const Facts& facts) {
   lines.resize(std::min<size_t>(lines.size(), 3));
   rows.reserve(lines.size());
   for (const LeakingLine& line : lines) {
-    rows.push_back({{verbatim("+" + formatSize(line.bytesEachTime)),
-                     facts.leak->loop == Loop::Step ? tr("each step, {size} by now", Size{line.bytes})
-                                                    : tr("each time round, {size} by now", Size{line.bytes}),
-                     placeOf(line.stack, facts)}});
+    rows.push_back(
+        {{verbatim("+" + formatSize(line.bytesEachTime)),
+          facts.leak->loop == Loop::Step ? tr("each step, {size} by now", Size{line.bytes})
+                                         : tr("each time round, {size} by now", Size{line.bytes}),
+          placeOf(line.stack, facts)}});
   }
   return rows;
 }
@@ -69,7 +76,8 @@ Rows processRows(LiveRun& run, Texts& warnings) {
   for (size_t process = 0; process < run.processCount(); ++process) {
     if (!run.hasAllocated(process)) continue;
     const Facts facts = run.factsOf(process);
-    if (const auto warning = warnOfRunningLeak(facts); warning && warnings.empty()) warnings.push_back(warning->text);
+    if (const auto warning = warnOfRunningLeak(facts); warning && warnings.empty())
+      warnings.push_back(warning->text);
     byRank.emplace(facts.processes.front().rank.value_or(INT32_MAX),
                    Row{{nameOfProcess(facts, 0, false), describeNow(facts)}});
   }
@@ -77,13 +85,15 @@ Rows processRows(LiveRun& run, Texts& warnings) {
   for (const auto& [rank, row] : byRank) {
     if (byRank.size() > 1 && rows.size() < kMost) rows.push_back(row);
   }
-  if (byRank.size() > kMost) rows.push_back(paragraph(tr("and {count} more", byRank.size() - kMost)));
+  if (byRank.size() > kMost)
+    rows.push_back(paragraph(tr("and {count} more", byRank.size() - kMost)));
   return rows;
 }
 
 void addRoomWarning(const Facts& facts, Texts& warnings) {
   const Memory& memory = *facts.memory;
-  if (memory.cap && facts.cap->onlyWarns && memory.jobBytes() + memory.context.value_or(0) > *memory.cap)
+  if (memory.cap && facts.cap->onlyWarns &&
+      memory.jobBytes() + memory.context.value_or(0) > *memory.cap)
     warnings.push_back(tr("The job is over its cap of {cap}.", Size{*memory.cap}));
 }
 
@@ -99,11 +109,25 @@ Document liveView(LiveRun& run, const TerminalStyle& style) {
   Texts warnings;
   const Rows ranks = processRows(run, warnings);
   addRoomWarning(facts, warnings);
-  return {facts.isSimulated(), describeNow(facts), {tr("q quits")},
+  return {facts.isSimulated(),
+          describeNow(facts),
+          {tr("q quits")},
           {{"warning", tr("Warning"), paragraphs(warnings)},
-           {"memory", tr("GPU {device}", facts.memory->device), memoryRows(facts, tr("now")), {kSizeColumn}, Wrap::Never},
-           {"growing", tr("Growing"), growthRows(facts), {{.width = 9, .gap = 1, .alignsRight = true}}, Wrap::Never},
-           {"history", tr("History"), chartRows(run.historyOf(*process), style), {kSizeColumn}, Wrap::Never},
+           {"memory",
+            tr("GPU {device}", facts.memory->device),
+            memoryRows(facts, tr("now")),
+            {kSizeColumn},
+            Wrap::Never},
+           {"growing",
+            tr("Growing"),
+            growthRows(facts),
+            {{.width = 9, .gap = 1, .alignsRight = true}},
+            Wrap::Never},
+           {"history",
+            tr("History"),
+            chartRows(run.historyOf(*process), style),
+            {kSizeColumn},
+            Wrap::Never},
            holdersSection(facts, 5, Wrap::Never),
            {"ranks", tr("Ranks"), ranks, {Column{}}, Wrap::Never}}};
 }
@@ -116,8 +140,12 @@ Texts liveLines(LiveRun& run) {
   Texts warnings;
   processRows(run, warnings);
   addRoomWarning(facts, warnings);
-  Texts lines{fromCuwhy(join({describeNow(facts), facts.memory->tensors ? describeTensors(facts) : Text()}, Separator::Semicolon), facts.isSimulated())};
-  for (const Text& warning : warnings) lines.push_back(fromCuwhy(tr("warning: {sentences}", warning), facts.isSimulated()));
+  Texts lines{
+      fromCuwhy(join({describeNow(facts), facts.memory->tensors ? describeTensors(facts) : Text()},
+                     Separator::Semicolon),
+                facts.isSimulated())};
+  for (const Text& warning : warnings)
+    lines.push_back(fromCuwhy(tr("warning: {sentences}", warning), facts.isSimulated()));
   return lines;
 }
 

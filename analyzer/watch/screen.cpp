@@ -15,9 +15,13 @@
 namespace cuwhy {
 
 std::unique_ptr<Screen> Screen::open() {
-  if (isatty(STDOUT_FILENO) == 0 || isatty(STDIN_FILENO) == 0 || environmentValue("TERM") == "dumb") return nullptr;
+  if (isatty(STDOUT_FILENO) == 0 || isatty(STDIN_FILENO) == 0 || environmentValue("TERM") == "dumb")
+    return nullptr;
   // The reader's own locale may not be installed.
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
+  // The terminal's own size, and not that of $LINES and $COLUMNS.
+  use_env(false);
+  use_tioctl(true);
   if (newterm(nullptr, stdout, stdin) == nullptr) return nullptr;
   cbreak();
   noecho();
@@ -60,7 +64,9 @@ bool Screen::wait(int milliseconds) {
   using std::chrono::steady_clock;
   const auto end = steady_clock::now() + std::chrono::milliseconds(milliseconds);
   for (;;) {
-    wtimeout(stdscr, std::max(static_cast<int>((end - steady_clock::now()) / std::chrono::milliseconds(1)), 0));
+    wtimeout(
+        stdscr,
+        std::max(static_cast<int>((end - steady_clock::now()) / std::chrono::milliseconds(1)), 0));
     const int key = wgetch(stdscr);
     // A terminal that has gone gives no key, at once.
     if (key == 'q' || isatty(STDIN_FILENO) == 0) return false;

@@ -380,7 +380,8 @@ constexpr bool namesTensor(NameKind kind) {
 // variable begins the path, the kind of keeper, notes, and in hex the step from each tensor's
 // address to the next. docs/format.md lists the kinds and the notes.
 // An Array gives a block the shape that no hook saw. After its name: the type, the sizes, and if
-// it is only part of a block, its bytes, those of all the parts, and the file and line that made it.
+// it is only part of a block, its bytes, those of all the parts, and the file and line that made
+// it.
 struct Name {
   RecordHeader header{RecordType::Name};
   uint64_t address = 0;  // of the module, or within the tensor's block

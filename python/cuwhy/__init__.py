@@ -1,4 +1,4 @@
-"""Labels parts of a job for cuwhy, and reads its reports. Outside `cuwhy run`, labels do nothing."""
+"""Labels parts of a job, and reads its reports. Outside `cuwhy run`, labels do nothing."""
 
 from __future__ import annotations
 

@@ -53,7 +53,7 @@ def restart_under_cuwhy(shell: Any) -> None:
     # The error gets out first, and stops the cells that were queued for this kernel.
     threading.Timer(1, restart).start()
     raise UsageError(
-        "cuwhy is restarting the kernel, to record it. Its variables are gone: run your cells again."
+        "cuwhy is restarting the kernel to record it. Its variables are gone: run your cells again."
     )
 
 
@@ -73,13 +73,11 @@ class Cells:
         self.started = time.time()
         self.region: str | None = None
         self.recorded: set[str] = set()
-        self.measured = 0
 
     def before(self, info: Any) -> None:
         self.started = time.time()
         if MAGIC.match(info.raw_cell or ""):
-            self.measured += 1
-            self.region = f"%%cuwhy {self.measured}"
+            self.region = f"Cell In[{len(self.shell.history_manager.input_hist_raw)}]"
             _native.mark(self.region, is_end=False)
 
     def after(self, result: Any) -> None:
@@ -111,6 +109,10 @@ class Cells:
             return _native.ask("explain", str(_native.run_folder()))
         # What the dump has is an earlier cell's, so only the error's own words are left.
         words = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+        for file in set(re.findall(r'File "([^"]+)"', words)):
+            words = words.replace(
+                file, " ".join(self.shell.compile.format_code_name(file) or [file])
+            )
         try:
             return _native.ask("explain", "-", text=words)
         except _native.Error:  # it is no error that cuwhy knows

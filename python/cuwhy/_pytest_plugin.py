@@ -13,7 +13,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Generator
-from pathlib import Path
 
 import pytest
 
@@ -118,6 +117,8 @@ def run_inside_cuwhy(item: pytest.Item, runs: str) -> list[pytest.TestReport]:
         pytest.fail(f"{ending}\n{result.stdout[-4000:]}", pytrace=False)
     for each in reports:
         each.nodeid = item.nodeid
+        if isinstance(each.longrepr, list):  # a skip's place and reason
+            each.longrepr = tuple(each.longrepr)
     return reports
 
 

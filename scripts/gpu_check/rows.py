@@ -144,7 +144,9 @@ def failing_framework(package: str, *causes: str) -> Row:
         largest = run.report["holders"][0]
         return {
             **expect_cause(run, run.cause() if run.cause() in causes else causes[0]),
-            **expect("the largest holder's keeper", largest["kept_by"], f"kept in {package}_leak()"),
+            **expect(
+                "the largest holder's keeper", largest["kept_by"], f"kept in {package}_leak()"
+            ),
             **expect("its rank", len(largest["shape"] or ()), 1),
         }
 

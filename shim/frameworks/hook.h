@@ -7,18 +7,18 @@
 #include "intercept/function_cache.h"
 
 // Declares `name` as the shim's definition of `symbol`, and real_`name`() as the framework's own.
-#define SOLE_HOOK(Result, name, symbol, ...)                                                 \
-  __attribute__((visibility("default"), hot, flatten)) Result name(__VA_ARGS__) asm(symbol); \
-  static auto real_##name() { return SOLE_FUNCTION(decltype(&name), symbol, Search::AsLinked); }               \
+#define SOLE_HOOK(Result, name, symbol, ...)                                                     \
+  __attribute__((visibility("default"), hot, flatten)) Result name(__VA_ARGS__) asm(symbol);     \
+  static auto real_##name() { return SOLE_FUNCTION(decltype(&name), symbol, Search::AsLinked); } \
   Result name(__VA_ARGS__)
 
 // For a library of which a process may have several copies: real_`name`(address) is the function
 // in the copy that the library at that address uses.
-#define NEAREST_HOOK(Result, name, symbol, ...)                                \
-  __attribute__((visibility("default"))) Result name(__VA_ARGS__) asm(symbol); \
-  static auto real_##name(const void* anchor) {                                \
-    return NEAREST_FUNCTION(decltype(&name), symbol, anchor, Search::AsLinked);                  \
-  }                                                                            \
+#define NEAREST_HOOK(Result, name, symbol, ...)                                 \
+  __attribute__((visibility("default"))) Result name(__VA_ARGS__) asm(symbol);  \
+  static auto real_##name(const void* anchor) {                                 \
+    return NEAREST_FUNCTION(decltype(&name), symbol, anchor, Search::AsLinked); \
+  }                                                                             \
   Result name(__VA_ARGS__)
 
 namespace cuwhy {

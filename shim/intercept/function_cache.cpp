@@ -91,7 +91,8 @@ void SoleFunction::forgetAll() {
     each->known_ = nullptr;
 }
 
-[[gnu::noinline]] void* NearestFunction::lookUp(const char* name, const void* anchor, Search search) {
+[[gnu::noinline]] void* NearestFunction::lookUp(const char* name, const void* anchor,
+                                                Search search) {
   const uint32_t unloads = unloadCount();
   void* function = findFunctionCached(assignKey(key_), name, nullptr, anchor, search);
   if (function != nullptr) known_.remember(anchor, function, unloads);

@@ -60,9 +60,9 @@ class NearestFunction {
   std::atomic<uint32_t> key_ = 0;
 };
 
-#define NEAREST_FUNCTION(Type, name, anchor, ...)                   \
-  ([](const void* address) {                                   \
-    static constinit ::cuwhy::NearestFunction nearest;         \
+#define NEAREST_FUNCTION(Type, name, anchor, ...)                                         \
+  ([](const void* address) {                                                              \
+    static constinit ::cuwhy::NearestFunction nearest;                                    \
     return reinterpret_cast<Type>(nearest.get(name, address __VA_OPT__(, ) __VA_ARGS__)); \
   }(anchor))
 

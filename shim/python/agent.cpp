@@ -317,7 +317,9 @@ bool noteBackwardPass() {
 
 void noteDeviceRead() {
   Agent& agent = processState<Agent>();
-  if (agent.hasRead.load(std::memory_order_relaxed) || agent.hasRead.exchange(true) || agent.passes != 0) return;
+  if (agent.hasRead.load(std::memory_order_relaxed) || agent.hasRead.exchange(true) ||
+      agent.passes != 0)
+    return;
   agent.wantsSample = true;
   startAgent();
 }

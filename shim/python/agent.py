@@ -67,7 +67,9 @@ def name_keepers(tensors: Tensors) -> None:
 def files_for(purpose: str) -> list[str]:
     """A framework's folder may have PACKAGE_names.py and PACKAGE_identity.py."""
     parts = {name: name.rpartition("_") for name in sources()}
-    return [name for name, (own, _, last) in parts.items() if last == purpose and own in sys.modules]
+    return [
+        name for name, (own, _, last) in parts.items() if last == purpose and own in sys.modules
+    ]
 
 
 def tell_identity() -> None:
@@ -161,7 +163,9 @@ def report_ending(error: BaseException | None) -> None:
     tell(EXCEPTION, 0, class_name(error), message_of(error), causes, *frames)
     # After a refusal that no hook saw, nobody has asked for names.
     for task in tasks:
-        if task.is_due or (task.seconds_spent == 0 and "out of memory" in message_of(error).lower()):
+        if task.is_due or (
+            task.seconds_spent == 0 and "out of memory" in message_of(error).lower()
+        ):
             ask_frameworks(task.question)
 
 

@@ -73,7 +73,9 @@ class Search:
     def may_lead_to_tensor(self, thing: object) -> bool:
         """The collector also ignores a container that has only what it ignores."""
         kind = type(thing)
-        return gc.is_tracked(thing) or kind is dict or kind is tuple or is_a(thing, self.tensors.kinds)
+        return (
+            gc.is_tracked(thing) or kind is dict or kind is tuple or is_a(thing, self.tensors.kinds)
+        )
 
     def role_of(self, kind: type) -> str:
         roles = (
@@ -221,7 +223,9 @@ class Search:
         self.spread_with_graphs()
 
     def run(self, error: BaseException | None) -> None:
-        alive = {each for tensor in self.tensors.living() for each in self.tensors.addresses(tensor)}
+        alive = {
+            each for tensor in self.tensors.living() for each in self.tensors.addresses(tensor)
+        }
         modules = [dict_of(m) for m in list(sys.modules.values()) if is_a(m, ModuleType)]
         known = [members for members in modules if members is not None]
         # Every function leads to its module's variables, which wait for their turn.

@@ -44,7 +44,11 @@ def test_llama_cpps_buffers_are_its_own_figures(cuwhy):
     answer = json.loads(result.stdout)
     said = dict(re.findall(r"CUDA0 (model|KV|compute) buffer size = +([\d.]+) MiB", result.stderr))
     ours = {name: f"{size / MiB:.2f}" for name, size in answer["categories"].items()}
-    assert ours == {"parameter": said["model"], "kv-cache": said["KV"], "activation": said["compute"]}
+    assert ours == {
+        "parameter": said["model"],
+        "kv-cache": said["KV"],
+        "activation": said["compute"],
+    }
     holders = {each["name"]: (each["dtype"], each["shape"]) for each in cuwhy.explain()["holders"]}
     assert holders["cache_k.*"] == ("f16", [512, 16384])
     assert holders["blk.*.ffn_up.weight"] == ("f16", [512, 2048])

@@ -27,7 +27,9 @@ def test_a_leak_has_its_keeper(cuwhy):
 def test_the_temporaries_of_a_jitted_function_are_named(cuwhy):
     report = diagnose(cuwhy, jax(cuwhy, "1G", "none", 12000), "gpu-too-small")
     assert report["failure"]["name"] == "temporaries of jit_train_step"
-    assert sources_in(report["failure"]["stack"]) == ["weights, outputs = train_step(weights, inputs)"]
+    assert sources_in(report["failure"]["stack"]) == [
+        "weights, outputs = train_step(weights, inputs)"
+    ]
     assert report["memory"]["tensors"] + report["memory"]["cached"] == 768 * MiB
     assert_passes(jax(cuwhy, "1G", "none", int(12000 * value_in(report, "batch_fraction"))))
 

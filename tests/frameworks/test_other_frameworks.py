@@ -52,10 +52,15 @@ def test_live_bytes_equal_cupys_on_every_thread(cuwhy):
 
 def test_a_leak_in_cupy_has_shapes_python_lines_and_a_keeper(cuwhy):
     report = diagnose(cuwhy, cupy(cuwhy, "1G", "leak"), "leak")
-    holders = {each["kept_by"]: (each["shape"], sources_in(each["stack"])[0]) for each in report["holders"]}
+    holders = {
+        each["kept_by"]: (each["shape"], sources_in(each["stack"])[0]) for each in report["holders"]
+    }
     assert holders["frames"] == ([2048, 2048], "frame = blurred * 2")
     assert holders["loaded"] == ([1024, 2048], 'return cupy.empty((1024, 2048), "float16")')
-    assert sources_in(report["failure"]["stack"])[0] in ("blurred = grid + 1", "frame = blurred * 2")
+    assert sources_in(report["failure"]["stack"])[0] in (
+        "blurred = grid + 1",
+        "frame = blurred * 2",
+    )
     assert "cupy.asnumpy" in text_of(report)
     assert_passes(cupy(cuwhy, "1G", "leak-cured"))
 
@@ -103,7 +108,9 @@ def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
     result = cuwhy.simulate("1G", PYTHON, cuwhy.script(job % 8192, prelude="")[1])
     report = diagnose(cuwhy, result, "gpu-too-small")
     shaped = [each for each in report["holders"] if each["shape"]]
-    assert {sources_in(each["stack"])[0].split()[0]: (each["dtype"], each["shape"]) for each in shaped} == {
+    assert {
+        sources_in(each["stack"])[0].split()[0]: (each["dtype"], each["shape"]) for each in shaped
+    } == {
         "position": ("float32", [1000, 1000, 3]),
         "mass": ("float64", [2000, 2000]),
         "image": ("uint8", [4096, 4096]),

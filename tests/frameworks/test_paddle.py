@@ -9,7 +9,11 @@ from support import MiB, sources_in, text_of
 @pytest.mark.parametrize("version", ["3.3", "2.6"])
 def test_live_bytes_equal_paddles_counter(cuwhy, version):
     is_new = version == "3.3"
-    run = paddle(cuwhy, "1G", "paddle_loop.py", "none") if is_new else older_paddle_on_host(cuwhy, "none")
+    run = (
+        paddle(cuwhy, "1G", "paddle_loop.py", "none")
+        if is_new
+        else older_paddle_on_host(cuwhy, "none")
+    )
     own, recorded = compare_counters(cuwhy, run)
     assert len(set(own)) >= 6
     assert recorded == own
@@ -17,7 +21,10 @@ def test_live_bytes_equal_paddles_counter(cuwhy, version):
     assert all(each["args"]["shape"] is not None for each in tensors)
     # The head's weight gets its gradient from the node that its own line made.
     gradients = [each for each in tensors if each["args"]["shape"] == [64, 512]]
-    assert any({"outputs.mean().backward()", "return self.head(x)"} <= set(sources_in(each["stack"])) for each in gradients)
+    assert any(
+        {"outputs.mean().backward()", "return self.head(x)"} <= set(sources_in(each["stack"]))
+        for each in gradients
+    )
 
 
 def test_the_founding_report_gives_each_models_state(cuwhy):
@@ -49,7 +56,9 @@ def test_a_leak_has_its_keeper(cuwhy):
 
 
 def test_an_evaluation_keeps_its_graphs(cuwhy):
-    report = diagnose(cuwhy, paddle(cuwhy, "128M", "paddle_loop.py", "evaluate"), "graph-kept-in-eval")
+    report = diagnose(
+        cuwhy, paddle(cuwhy, "128M", "paddle_loop.py", "evaluate"), "graph-kept-in-eval"
+    )
     assert report["holders"][0]["kept_by"] == "the autograd graph of history"
     assert "with paddle.no_grad():" in text_of(report)
     assert_passes(paddle(cuwhy, "128M", "paddle_loop.py", "evaluate-cured"))

@@ -30,7 +30,9 @@ def test_a_refusal_in_a_graph_has_the_line_that_called_it(cuwhy):
 
 
 def test_fit_sizes_it_by_what_it_uses(cuwhy):
-    result = cuwhy("fit", "--json", "--", *TENSORFLOW, "graph", env=with_empty_cusolver(cuwhy.folder))
+    result = cuwhy(
+        "fit", "--json", "--", *TENSORFLOW, "graph", env=with_empty_cusolver(cuwhy.folder)
+    )
     answer = json.loads(result.stdout)
     assert 750 * MiB < answer["peak_tensors"] < answer["range"]["low"] < 1600 * MiB
     assert_passes(tensorflow(cuwhy, f"{answer['needs'] // MiB}M", "graph"))

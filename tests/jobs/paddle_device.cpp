@@ -1,6 +1,6 @@
-// A device plugin for Paddle whose memory is the CUDA driver's, so that Paddle's real pool lies on a
-// simulated GPU. It has no kernels: each operator runs on the CPU, and its results are copied back.
-// The tests compile it against each wheel's own header.
+// A device plugin for Paddle whose memory is the CUDA driver's, so that Paddle's real pool lies on
+// a simulated GPU. It has no kernels: each operator runs on the CPU, and its results are copied
+// back. The tests compile it against each wheel's own header.
 #include <cuda.h>
 
 #include <cstring>

@@ -7,7 +7,8 @@
 
 #define SYMBOL "_ZN6paddle8platform14RecordMemEventC1EPKvRKN3phi5PlaceEmNS4_18TracerMemEventTypeE"
 
-void recordEvent(void* self, void* pointer, const void* place, uint64_t bytes, int event) asm(SYMBOL);
+void recordEvent(void* self, void* pointer, const void* place, uint64_t bytes,
+                 int event) asm(SYMBOL);
 
 void recordEvent(void* self, void* pointer, const void* /*place*/, uint64_t bytes, int event) {
   static const auto next = reinterpret_cast<decltype(&recordEvent)>(dlsym(RTLD_NEXT, SYMBOL));

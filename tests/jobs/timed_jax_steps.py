@@ -15,7 +15,9 @@ def loss(layers, inputs):
 
 @jax.jit
 def train_step(layers, momenta, inputs):
-    momenta = jax.tree.map(lambda old, new: 0.9 * old + new, momenta, jax.grad(loss)(layers, inputs))
+    momenta = jax.tree.map(
+        lambda old, new: 0.9 * old + new, momenta, jax.grad(loss)(layers, inputs)
+    )
     return jax.tree.map(jnp.subtract, layers, momenta), momenta
 
 

@@ -34,4 +34,6 @@ server = LLM(
         "cudagraph_capture_sizes": [256],
     },
 )
-server.generate([{"prompt_token_ids": [1, 5, 6]}], SamplingParams(temperature=0, max_tokens=2, detokenize=False))
+server.generate(
+    [{"prompt_token_ids": [1, 5, 6]}], SamplingParams(temperature=0, max_tokens=2, detokenize=False)
+)

@@ -15,6 +15,7 @@ with tarfile.open(ARCHIVE) as archive:
     DUMPS = sorted({name.removeprefix("./").split("/")[0] for name in archive.getnames()} - {"."})
 
 COMMANDS = ["run", "explain", "fit", "log", "repro", "export", "clean", "doctor", "completion"]
+COMMANDS += ["watch", "diff"]
 CHINESE = "zh_CN.UTF-8"
 ENGLISH = "en_US.UTF-8"
 PLACEHOLDER = re.compile(r"\{\w+(?::[^{}\s]*)?\}")

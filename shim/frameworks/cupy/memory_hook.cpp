@@ -69,8 +69,8 @@ Object makeHook() {
       Method{"malloc_postprocess", reinterpret_cast<void*>(afterAllocation), kTakesKeywords},
       Method{"free_preprocess", reinterpret_cast<void*>(beforeFree), kTakesKeywords}};
   Object members = python::dictionaryOf(methods);
-  Object base =
-      members != nullptr ? CALL(Object, PyObject_GetAttrString, hooksModule, "MemoryHook") : nullptr;
+  Object base = members != nullptr ? CALL(Object, PyObject_GetAttrString, hooksModule, "MemoryHook")
+                                   : nullptr;
   const auto call = PYTHON_SYMBOL(PyObject_CallFunction, Object (*)(Object, const char*, ...));
   Object kind = base != nullptr
                     ? call(PYTHON_SYMBOL(PyType_Type, Object), "s(N)N", "CuwhyHook", base, members)
@@ -102,7 +102,8 @@ bool answerTheQuestion() {
   Object capsule =
       exports != nullptr ? CALL(Object, PyDict_GetItemString, exports, kQuestion) : nullptr;
   CALL(void, Py_DecRef, exports);
-  void* real = capsule != nullptr ? CALL(void*, PyCapsule_GetPointer, capsule, kSignature) : nullptr;
+  void* real =
+      capsule != nullptr ? CALL(void*, PyCapsule_GetPointer, capsule, kSignature) : nullptr;
   if (real == reinterpret_cast<void*>(hasHooksOrGetsOne)) return true;
   ownHook = real != nullptr ? makeHook() : nullptr;
   if (ownHook == nullptr) return false;

@@ -91,11 +91,14 @@ void beginArray(Log& log, const format::Origin& origin, Handle buffer, const Arr
 }
 
 // `beside` is what the same call needs apart from the refused block.
-void refuse(Log& log, TensorRequest request, uint64_t bytes, uint64_t beside, Handle device, uint64_t temporaries = 0) {
+void refuse(Log& log, TensorRequest request, uint64_t bytes, uint64_t beside, Handle device,
+            uint64_t temporaries = 0) {
   const auto limit = ask<pjrt::MemoryStats>(Slot::MemoryStats, device).limit;
   const Scoped scoped(cuwhyThread.tensorRequest, &request);
   refuseTensor(log, bytes, ask<int>(Slot::HardwareId, device),
-               {{"limit", limit.isSet ? limit.value : format::kUnknown}, {"beside", beside}, {"temporaries", temporaries}});
+               {{"limit", limit.isSet ? limit.value : format::kUnknown},
+                {"beside", beside},
+                {"temporaries", temporaries}});
 }
 
 void markFailed(Handle buffer) {
@@ -171,7 +174,8 @@ bool recordFailure(Log& log, const pjrt::Execution& call, const Executable& exec
   for (size_t i = 0; mayBeRefused && !hasFailed && i < call.deviceCount; ++i) {
     if (executable.outputCount == 0) break;
     const std::string message = errorIn(call.outputs[i][0]);
-    refuseExecution(log, executable, message, ask<Handle>(Slot::DeviceOfBuffer, call.outputs[i][0]));
+    refuseExecution(log, executable, message,
+                    ask<Handle>(Slot::DeviceOfBuffer, call.outputs[i][0]));
     hasFailed = !message.empty();
   }
   if (hasFailed) forEach(call.outputs, call.deviceCount, executable.outputCount, markFailed);

@@ -43,10 +43,27 @@ std::string messageOf(Handle error, bool destroys) {
 std::string askText(Slot slot, Handle of) { return textOf(ask<pjrt::List<char>>(slot, of)); }
 
 int32_t dtypeOf(uint32_t elementType) {
-  static constexpr auto kDtypeOf = format::dtypeTable(
-      {"", "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
-       "float16", "float32", "float64", "bfloat16", "complex64", "complex128", "float8_e5m2",
-       "float8_e4m3fn", "", "float8_e5m2fnuz", "float8_e4m3fnuz"});
+  static constexpr auto kDtypeOf = format::dtypeTable({"",
+                                                       "bool",
+                                                       "int8",
+                                                       "int16",
+                                                       "int32",
+                                                       "int64",
+                                                       "uint8",
+                                                       "uint16",
+                                                       "uint32",
+                                                       "uint64",
+                                                       "float16",
+                                                       "float32",
+                                                       "float64",
+                                                       "bfloat16",
+                                                       "complex64",
+                                                       "complex128",
+                                                       "float8_e5m2",
+                                                       "float8_e4m3fn",
+                                                       "",
+                                                       "float8_e5m2fnuz",
+                                                       "float8_e4m3fnuz"});
   return kDtypeOf(elementType);
 }
 

@@ -49,7 +49,7 @@ struct Executable {
   std::string label;  // of its temporaries
   size_t outputCount = 0;
   uint64_t temporaryBytes = 0;
-  uint64_t aliasedBytes = 0;  // of the outputs that take the place of donated arguments
+  uint64_t aliasedBytes = 0;   // of the outputs that take the place of donated arguments
   std::vector<Array> outputs;  // of each device in turn, once it has run
 };
 

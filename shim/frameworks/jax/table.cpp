@@ -74,7 +74,8 @@ void* wrapPlugin(void* getPluginsTable) noexcept {
   // There is one copy, so a second CUDA plugin stays as it is.
   const auto own = reinterpret_cast<GetTable>(getPluginsTable);
   GetTable first = nullptr;
-  const bool wraps = isForCuda && (getRealTable.compare_exchange_strong(first, own) || first == own);
+  const bool wraps =
+      isForCuda && (getRealTable.compare_exchange_strong(first, own) || first == own);
   return wraps ? reinterpret_cast<void*>(getTable) : getPluginsTable;
 }
 

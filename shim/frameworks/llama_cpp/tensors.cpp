@@ -89,7 +89,8 @@ void withRequest(const Tensor* tensor, const void* library, const Work& work) {
 void refuseBuffer(Log& log, uint64_t bytes, int device, const void* library) {
   std::map<int, uint64_t> layers;
   const Tensor* largest = nullptr;
-  for (const auto* tensor = context != nullptr ? GGML(const Tensor*, get_first_tensor, context) : nullptr;
+  for (const auto* tensor = context != nullptr ? GGML(const Tensor*, get_first_tensor, context)
+                                               : nullptr;
        tensor != nullptr; tensor = GGML(const Tensor*, get_next_tensor, context, tensor)) {
     const auto size = GGML(uint64_t, nbytes, tensor);
     if (const int layer = numberIn(GGML(const char*, get_name, tensor), "blk.", '.'); layer >= 0)
@@ -99,7 +100,8 @@ void refuseBuffer(Log& log, uint64_t bytes, int device, const void* library) {
   uint64_t inLayers = 0;
   for (const auto& [layer, size] : layers) inLayers += size;
   refuseTensor(log, bytes, device,
-               {{"layers", layers.size()}, {"layer_bytes", inLayers},
+               {{"layers", layers.size()},
+                {"layer_bytes", inLayers},
                 {"rows", largest != nullptr ? GGML(uint64_t, nrows, largest) : 0}});
 }
 

@@ -30,10 +30,10 @@ namespace {
 
 constinit TensorPool pool("Paddle", addBackwardState);
 
-constexpr auto kDtypeOf = format::dtypeTable(
-    {"", "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64",
-     "float32", "float64", "complex64", "complex128", "", "float16", "bfloat16", "float8_e4m3fn",
-     "float8_e5m2"});
+constexpr auto kDtypeOf =
+    format::dtypeTable({"", "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64",
+                        "int64", "float32", "float64", "complex64", "complex128", "", "float16",
+                        "bfloat16", "float8_e4m3fn", "float8_e5m2"});
 
 // common::DDim
 struct Dimensions {
@@ -91,8 +91,9 @@ void onEvent(Log& log, const void* pointer, const Place& place, uint64_t bytes, 
   if (event == MemoryEvent::Free) return endTensor(log, pointer);
   if (thread.allocator == nullptr) return;
   allocators.entryOf(thread.allocator)
-      .store(reinterpret_cast<uintptr_t>(thread.allocator) << 8 | static_cast<uint8_t>(place.device),
-             std::memory_order_relaxed);
+      .store(
+          reinterpret_cast<uintptr_t>(thread.allocator) << 8 | static_cast<uint8_t>(place.device),
+          std::memory_order_relaxed);
   withShape([&] { beginTensor(log, pointer, bytes, place.device); });
   thread.hasMadeNode = false;
 }

@@ -146,7 +146,8 @@ void checkLayout(const void* node) {
     // A pass runs its nodes from the newest to the oldest. The interpreter answers when it is over,
     // with the gradients in place.
     const uint64_t number = sequenceNumberOf(node);
-    if (autograd.isLayoutWrong || (number != kNoNumber && number >= autograd.lastNumber.exchange(number)))
+    if (autograd.isLayoutWrong ||
+        (number != kNoNumber && number >= autograd.lastNumber.exchange(number)))
       autograd.countsPasses = noteBackwardPass();
     if (autograd.isChecked && !autograd.countsPasses) torchThread.checkedLog = &log;
   });

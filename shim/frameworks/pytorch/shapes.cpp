@@ -77,12 +77,12 @@ int32_t optionalDtype(Word word) {
 
 }  // namespace
 
-#define SHAPE_HOOK(name, mangled, body)                                                           \
+#define SHAPE_HOOK(name, mangled, body)                                                          \
   SOLE_HOOK(Word, name, mangled, Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, \
-             Word i, Word j) {                                                                    \
-    const Words words{a, b, c, d, e, f, g, h, i, j};                                              \
-    const Function real = real_##name();                                                          \
-    return body;                                                                                  \
+            Word i, Word j) {                                                                    \
+    const Words words{a, b, c, d, e, f, g, h, i, j};                                             \
+    const Function real = real_##name();                                                         \
+    return body;                                                                                 \
   }
 
 // clang-format off

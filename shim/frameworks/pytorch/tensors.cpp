@@ -87,17 +87,17 @@ void onRuntimeFree(HookedCall& call, void* pointer) {
   }
 }
 
-#define USAGE_HOOK(name, mangled)                                                              \
+#define USAGE_HOOK(name, mangled)                                                             \
   SOLE_HOOK(void, name, mangled, void* pointer, int64_t bytes, Word allocated, Word reserved, \
-             Word device) {                                                                    \
-    onUsage(pointer, bytes, format::load<Device>(format::bytesOf(device)));                    \
-    real_##name()(pointer, bytes, allocated, reserved, device);                                \
+            Word device) {                                                                    \
+    onUsage(pointer, bytes, format::load<Device>(format::bytesOf(device)));                   \
+    real_##name()(pointer, bytes, allocated, reserved, device);                               \
   }
 USAGE_HOOK(reportUsage, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE")
 USAGE_HOOK(reportUsageInVersion1, "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE")
 
 SOLE_HOOK(void, reportOutOfMemory, "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE",
-           uint64_t bytes, Word allocated, Word reserved, Word packedDevice) {
+          uint64_t bytes, Word allocated, Word reserved, Word packedDevice) {
   const auto device = format::load<Device>(format::bytesOf(packedDevice));
   if (Log* log = device.type == kCudaDeviceType ? Process::current().logIfOpen() : nullptr) {
     ownWork([&] { refuseTensor(*log, bytes, device.index); });

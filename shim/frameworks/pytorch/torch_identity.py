@@ -12,7 +12,9 @@ def identify() -> tuple[str, str] | None:
     group = getattr(groups.get("_world"), "_default_pg", None)
     process = sys.modules.get("multiprocessing.process")
     members = dict_of(process.current_process()) or {} if process else {}
-    if members.get("_target") is not (dict_of(sys.modules.get("torch.multiprocessing.spawn")) or {}).get("_wrap", ()):
+    if members.get("_target") is not (
+        dict_of(sys.modules.get("torch.multiprocessing.spawn")) or {}
+    ).get("_wrap", ()):
         return None
     # On several hosts, the worker's number is only its rank on one of them.
     rank = group.rank() if group is not None else members["_args"][1]

@@ -15,10 +15,10 @@ namespace {
 constinit TensorPool pool("TensorFlow");
 
 constexpr auto kDtypeOf = format::dtypeTable(
-    {"",          "float32", "float64", "int32",  "uint8",       "int16",        "int8",
-     "",          "complex64", "int64", "bool",   "qint8",       "quint8",       "qint32",
-     "bfloat16",  "",        "",        "uint16", "complex128",  "float16",      "",
-     "",          "uint32",  "uint64",  "float8_e5m2", "float8_e4m3fn"});
+    {"",         "float32",   "float64", "int32",       "uint8",        "int16",   "int8",
+     "",         "complex64", "int64",   "bool",        "qint8",        "quint8",  "qint32",
+     "bfloat16", "",          "",        "uint16",      "complex128",   "float16", "",
+     "",         "uint32",    "uint64",  "float8_e5m2", "float8_e4m3fn"});
 
 struct NewTensor {
   const void* shape;
@@ -59,8 +59,8 @@ int deviceOf(GpuAllocator& allocator, const void* block) {
 // The note begins with the name. A constructor's symbol shows that this is a std::string_view.
 std::string_view runningOperator(const void* library) {
 #define NOTE "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation"
-  const auto note =
-      NEAREST_FUNCTION(const std::string_view* (*)(), NOTE "27ThreadMemoryDebugAnnotationEv", library);
+  const auto note = NEAREST_FUNCTION(const std::string_view* (*)(),
+                                     NOTE "27ThreadMemoryDebugAnnotationEv", library);
   const void* constructor =
       NEAREST_FUNCTION(void*, NOTE "C2ESt17basic_string_viewIcSt11char_traitsIcEE", library);
   constexpr size_t kLongestName = 1000;
@@ -74,8 +74,9 @@ void withRequest(const void* library, const Work& work) {
   const auto rankOf = NEAREST_FUNCTION(int (*)(const void*), SHAPE "4dimsEv", library);
   const auto sizeOf = NEAREST_FUNCTION(int64_t (*)(const void*, int), SHAPE "8dim_sizeEi", library);
   std::array<int64_t, 16> sizes{};
-  const int rank =
-      newTensor != nullptr && rankOf != nullptr && sizeOf != nullptr ? rankOf(newTensor->shape) : -1;
+  const int rank = newTensor != nullptr && rankOf != nullptr && sizeOf != nullptr
+                       ? rankOf(newTensor->shape)
+                       : -1;
   const TensorLabel label{.name = runningOperator(library),
                           .hasShape = rank >= 0 && rank <= std::ssize(sizes)};
   TensorRequest request{.label = &label};
@@ -90,8 +91,9 @@ void withRequest(const void* library, const Work& work) {
 
 // With what was too small to split off, as get_memory_info counts it.
 uint64_t sizeOfBlock(const void* allocator, const void* block, uint64_t asked) {
-  const auto size = NEAREST_FUNCTION(uint64_t (*)(const void*, const void*),
-                                     "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv", vtableOf(allocator));
+  const auto size =
+      NEAREST_FUNCTION(uint64_t (*)(const void*, const void*),
+                       "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv", vtableOf(allocator));
   return size != nullptr ? size(allocator, block) : asked;
 }
 
@@ -153,13 +155,13 @@ NEAREST_HOOK(void, release, "_ZN3tsl12BFCAllocator13DeallocateRawEPv", const voi
 }
 
 // One of the constructors has no last argument, and ignores it.
-#define TENSOR_HOOK(name, rest)                                                              \
-  NEAREST_HOOK(void, name,                                                                   \
+#define TENSOR_HOOK(name, rest)                                                                   \
+  NEAREST_HOOK(void, name,                                                                        \
                "_ZN10tensorflow6TensorC1EPN3tsl9AllocatorENS_8DataTypeERKNS_11TensorShapeE" rest, \
                Word tensor, Word allocator, uint32_t dtype, const void* shape, Word attributes) { \
-    const NewTensor made{shape, dtype};                                                      \
-    const Scoped scoped(newTensor, &made);                                                   \
-    real_##name(__builtin_return_address(0))(tensor, allocator, dtype, shape, attributes);   \
+    const NewTensor made{shape, dtype};                                                           \
+    const Scoped scoped(newTensor, &made);                                                        \
+    real_##name(__builtin_return_address(0))(tensor, allocator, dtype, shape, attributes);        \
   }
 TENSOR_HOOK(makeTensor, "")
 TENSOR_HOOK(makeTensorWithAttributes, "RKNS1_20AllocationAttributesE")
