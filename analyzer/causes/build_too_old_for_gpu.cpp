@@ -1,6 +1,7 @@
 // The build has no kernels for a GPU as new as this one, or its cuBLAS is older than the GPU.
 #include "causes/architecture.h"
 #include "causes/rule.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -19,17 +20,17 @@ std::vector<Fix> installBuildFor(int capability) {
           compileFor(capability)};
 }
 
-Finding adviseOnUnknownDirection(const std::optional<int>& capability) {
+Finding adviseOnUnknownDirection(const std::optional<int>& capability, const Facts& facts) {
   Finding finding{
       .summary =
           tr("the job has no kernels for this GPU, which may be too new or too old for its build")};
-  finding.fixes = {
+  finding.fixes = {{sentences(
       {capability
-           ? tr("Find the package whose kernel failed, and install or compile it for this GPU. "
-                "torch.cuda.get_arch_list() shows which GPUs PyTorch's own kernels are for.")
-           : tr("Compare `nvidia-smi --query-gpu=compute_cap --format=csv` with the build's "
-                "list, such as torch.cuda.get_arch_list(). A GPU above the list needs a newer "
-                "build (CUDA 12.8 or later for an RTX 50), and one below it an older build.")}};
+           ? tr("Find the package whose kernel failed, and install or compile it for this GPU.")
+           : tr("Compare `nvidia-smi --query-gpu=compute_cap --format=csv` with the build's list. "
+                "A GPU above the list needs a newer "
+                "build (CUDA 12.8 or later for an RTX 50), and one below it an older build."),
+       fixOr({}, Remedy::ListKernels, facts).text})}};
   if (capability) finding.fixes.push_back(compileFor(*capability));
   return finding;
 }
@@ -57,7 +58,7 @@ Answer rules::buildTooOldForGpu(const Facts& facts) {
     if (gap->older == ArchitectureGap::Older::Gpu) return No{"the GPU is the older"};
     Finding finding = gap->older == ArchitectureGap::Older::Build
                           ? adviseForNewGpu(facts.error(), gap->capabilities.gpu)
-                          : adviseOnUnknownDirection(gap->capabilities.gpu);
+                          : adviseOnUnknownDirection(gap->capabilities.gpu, facts);
     finding.confidence = gap->confidence;
     finding.evidence = describeGap(*gap, facts);
     return finding;

@@ -1,4 +1,4 @@
-// torch.load put a checkpoint on the GPU, beside the model that it is meant for.
+// A checkpoint was loaded onto the GPU, beside the model that it is meant for.
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
 #include "frameworks/pytorch.h"
@@ -13,13 +13,13 @@ constexpr Share kNeighboursWorthNaming{1, 4};   // of the GPU
 
 Answer rules::checkpointLoad(const Shortage& shortage) {
   const Facts& facts = shortage.facts;
-  const bool isLoading = isUnderTorchLoad(shortage.failure.stack);
+  const bool isLoading = isLoadingCheckpoint(shortage.failure.stack);
   const Stack* stack = isLoading ? &shortage.failure.stack : nullptr;
   uint64_t bytes = 0;
   for (const Holder& holder : facts.holders) {
     // What has become a parameter or an optimizer's state is no copy.
     if (holder.category != Category::Other || !holder.name.empty() ||
-        !isUnderTorchLoad(holder.stack))
+        !isLoadingCheckpoint(holder.stack))
       continue;
     bytes += holder.bytes;
     if (stack == nullptr) stack = &holder.stack;
@@ -33,8 +33,8 @@ Answer rules::checkpointLoad(const Shortage& shortage) {
   const Size beside{minusOrZero(shortage.memory.tensors.value_or(0), bytes)};
   Finding finding = shortage.finding(
       Confidence::Likely,
-      isLoading ? tr("torch.load is putting a checkpoint on the GPU")
-                : tr("a checkpoint from torch.load is still on the GPU"),
+      isLoading ? tr("a checkpoint is being loaded onto the GPU")
+                : tr("a checkpoint that was loaded is still on the GPU"),
       {!shortage.knowsHolders() ? shortage.describe()
        : isLoading ? tr("{place} had asked for {size}, beside {rest} that the job held anyway.",
                         place, Size{bytes + shortage.requested}, beside)
@@ -45,7 +45,7 @@ Answer rules::checkpointLoad(const Shortage& shortage) {
   if (shortage.neighbours >= kNeighboursWorthNaming.of(shortage.total))
     finding.evidence.push_back(
         tr("Other processes hold {size} of that GPU.", Size{shortage.neighbours}));
-  addFix(finding, fixFor(&kPyTorch, Remedy::LoadOnHost, facts, {describeLine(*stack, facts)}));
+  addFix(finding, fixForPool(Remedy::LoadOnHost, facts, {describeLine(*stack, facts)}));
   return finding;
 }
 

@@ -1,16 +1,17 @@
 // The framework has no kernel for an operator with that type.
 #include "causes/rule.h"
 #include "facts/framework.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
 
 Fix castOperands(const std::string& type, const Text& place) {
   if (type == "ComplexHalf")
-    return {
-        tr("A half-precision FFT makes that type. Cast its input to float32 with .float(), outside "
-           "autocast, for {place}. Another version of PyTorch or CUDA does not reliably help.",
-           place)};
+    return {tr(
+        "A half-precision FFT makes that type. Cast its input to float32 with .float(), outside "
+        "autocast, for {place}. Another version of the framework or CUDA does not reliably help.",
+        place)};
   if (type == "Half" || type == "BFloat16")
     return {tr("Cast the operands to float32 with .float() at {place}, outside autocast.", place)};
   return {
@@ -30,11 +31,10 @@ Answer rules::dtypeNotImplemented(const Facts& facts) {
                    {castOperands("Half", orFailedLine(placeOf(facts.exception()->stack, facts)))}};
   }
   if (error.is(ErrorKind::NeedsHalfType)) {
-    return Finding{
-        Confidence::Proven,
-        tr("FlashAttention has kernels only for float16 and bfloat16"),
-        {},
-        {{tr("Load the model in one of those types, or call it under torch.autocast.")}}};
+    return Finding{Confidence::Proven,
+                   tr("FlashAttention has kernels only for float16 and bfloat16"),
+                   {},
+                   {{tr("Load the model in one of those types, or call it under autocast.")}}};
   }
   if (facts.failure || !error.is(ErrorKind::NoKernelForType))
     return No{"no kernel was missing for a type"};
@@ -56,8 +56,7 @@ Answer rules::dtypeNotImplemented(const Facts& facts) {
     if (error.kernelType == "Half" || error.kernelType == "BFloat16") {
       finding.evidence.push_back(
           tr("The GPU's kernels nearly all take that type, so the tensor is probably on the CPU."));
-      finding.fixes.push_back({tr(
-          "Check torch.cuda.is_available(), and that the model and its inputs are on the GPU.")});
+      addFix(finding, fixFor(Remedy::CheckDevice, facts));
     }
   }
   if (node != stack.end())

@@ -1,9 +1,17 @@
 // The parent initialised CUDA and then forked. The child cannot use it.
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
-#include "frameworks/pytorch.h"
 
 namespace cuwhy {
+namespace {
+
+Fix startWithSpawn(const Facts& facts) {
+  return fixOr(tr("Start the children with multiprocessing.get_context(\"spawn\"), or fork "
+                  "before the first CUDA call."),
+               Remedy::StartWithSpawn, facts);
+}
+
+}  // namespace
 namespace {
 
 const ProcessFacts* findInitialisedParent(const Facts& facts) {
@@ -41,7 +49,7 @@ Answer rules::forkAfterInit(const Facts& facts) {
     finding.evidence.push_back(
         tr("CUDA was first used at {line}", describeLine(facts.firstCudaCall, facts)));
   addFix(finding, facts.coverage.python || saysSo
-                      ? fixFor(&kPyTorch, Remedy::StartWithSpawn, facts)
+                      ? startWithSpawn(facts)
                       : Fix{tr("Fork before the first CUDA call, or exec in the child.")});
   return finding;
 }
@@ -56,7 +64,7 @@ Answer rules::statusOfFork(const Facts& facts) {
       tr("CUDA could not be initialised, most often because the process was forked after "
          "its parent had used CUDA"),
       {citeFailure(facts)}};
-  addFix(finding, fixFor(&kPyTorch, Remedy::StartWithSpawn, facts));
+  addFix(finding, startWithSpawn(facts));
   return finding;
 }
 

@@ -116,11 +116,10 @@ Answer rules::mayBeFragmentation(const Shortage& shortage) {
   if (shortage.knowsHolders() && !shortage.facts.pool.spareIfExpandable)
     return No{"a replay with expandable segments does not get past the request"};
   return Finding{
-      .evidence = {
-          tr("This request would fit if the job could use the {idle} that is idle in PyTorch's "
-             "pool. From PyTorch 2.1 on, PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True shows "
-             "whether that is enough.",
-             Size{*shortage.memory.cached})}};
+      .evidence = {sentences({tr("This request would fit if the job could use the {idle} that is "
+                                 "idle in {framework}'s pool.",
+                                 Size{*shortage.memory.cached}, poolOwner(shortage.facts).name),
+                              fixOr({}, Remedy::TryDefragmenting, shortage.facts).text})}};
 }
 
 }  // namespace cuwhy

@@ -156,9 +156,8 @@ std::optional<TypeProblem> checkGpu(int compute, int a, const Gpu* gpu) {
       tr("{type} needs compute capability {neededMajor}.{neededMinor}, and this {gpu} has "
          "{major}.{minor}",
          typeName(a), needs / 10, needs % 10, gpu->name, gpu->major, gpu->minor),
-      needs >= kLeastForBfloat16
-          ? tr("Use float16 on this GPU (torch.float16, or fp16=True for bf16=True), or float32.")
-          : tr("Use float32 on this GPU."),
+      needs >= kLeastForBfloat16 ? tr("Use float16 on this GPU, or float32.")
+                                 : tr("Use float32 on this GPU."),
       false};
 }
 
@@ -173,7 +172,7 @@ Answer checkTypesInError(const Facts& facts) {
       Confidence::Likely,
       tr("{function} cannot take bfloat16 on this GPU", facts.failure->call.name),
       {tr("bfloat16 needs compute capability 8.0, which a T4, a V100 or an RTX 20 lacks.")},
-      {{tr("Use float16 (torch.float16, or fp16=True for bf16=True), or float32.")}}};
+      {fixOr(tr("Use float16 on this GPU, or float32."), Remedy::UseFloat16, facts)}};
 }
 
 }  // namespace
@@ -213,8 +212,8 @@ Answer rules::statusOfUnsupportedTypes(const Facts& facts) {
 }
 
 Answer rules::mayBeUnsupportedTypes(const Facts& facts) {
-  if (facts.error().framework == &kPyTorch)
-    return No{"PyTorch checks the types before it calls cuBLAS"};
+  if (facts.error().framework != nullptr && facts.error().framework->checksGemms)
+    return No{"the framework checks the types before it calls cuBLAS"};
   return suspectIf(bareCublasStatus(facts) == CUBLAS_STATUS_INVALID_VALUE,
                    "no cuBLAS call with unknown arguments returned INVALID_VALUE");
 }

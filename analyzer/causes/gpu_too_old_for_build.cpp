@@ -3,13 +3,15 @@
 
 #include "causes/architecture.h"
 #include "causes/rule.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
 
 constexpr int kLeastCapabilityForBfloat16 = 80;
 
-Finding adviseForOldGpu(const ErrorReport& error, const Capabilities& known) {
+Finding adviseForOldGpu(const Facts& facts, const Capabilities& known) {
+  const ErrorReport& error = facts.error();
   if (error.is(ErrorKind::EngineMismatch))
     return {.summary = tr("the engine was built for a newer GPU"), .fixes = {rebuildEngine()}};
   if (error.is(ErrorKind::AttentionNeedsLaterGpu)) {
@@ -28,12 +30,13 @@ Finding adviseForOldGpu(const ErrorReport& error, const Capabilities& known) {
             .fixes = {
                 {known.least > kLeastCapabilityForBfloat16
                      ? tr("Use a model or a setting with 16-bit floats in place of FP8.")
-                     : tr("Use float16 (torch.float16, fp16=True or --dtype half), or float32.")}}};
+                     : fixOr(tr("Use float16 on this GPU, or float32."), Remedy::UseFloat16, facts)
+                           .text}}};
   }
   if (error.is(ErrorKind::NeedsLaterGpu)) {
     return {.summary = tr("this kernel needs a newer GPU"),
             .fixes = {{tr("Turn off the feature that needs it, such as a quantisation or "
-                          "torch.compile, or run on a newer GPU.")}}};
+                          "a compiled model, or run on a newer GPU.")}}};
   }
   if (error.is(ErrorKind::CompilerLacksGpu)) {
     return {.summary = tr("the CUDA compiler no longer supports a GPU that it was asked for"),
@@ -58,7 +61,7 @@ Answer rules::gpuTooOldForBuild(const Facts& facts) {
   const auto gap = findArchitectureGap(facts);
   if (!gap || gap->older != ArchitectureGap::Older::Gpu)
     return No{"no kernel is missing, or the GPU is not known to be the older"};
-  Finding finding = adviseForOldGpu(facts.error(), gap->capabilities);
+  Finding finding = adviseForOldGpu(facts, gap->capabilities);
   finding.confidence = gap->confidence;
   finding.evidence = describeGap(*gap, facts);
   return finding;

@@ -110,8 +110,8 @@ Answer rules::unmeasuredRefusal(const Facts& facts) {
   if (facts.error().is(ErrorKind::RefusedInLibrary)) {
     evidence.push_back(
         tr("It was NCCL that asked, and it cannot use what is idle in a framework's pool."));
-    finding.fixes.insert(finding.fixes.begin(),
-                         *fixFor(&kPyTorch, Remedy::EmptyCache, facts, {placeOfFailure(facts)}));
+    if (const auto fix = fixForPool(Remedy::EmptyCache, facts, {placeOfFailure(facts)}))
+      finding.fixes.insert(finding.fixes.begin(), *fix);
   }
   if (memory.total && memory.free)
     evidence.push_back(
@@ -136,7 +136,8 @@ Answer rules::saidNoRoom(const Facts& facts) {
       {sentences(
           {citeFailure(facts),
            isAssertion
-               ? tr("PyTorch asks NVML for the figures of its out-of-memory message. Where NVML "
+               ? tr("The framework asks NVML for the figures of its out-of-memory message. Where "
+                    "NVML "
                     "has none, as on MIG and Jetson, this assertion takes the message's place.")
                : Text()})},
       {useLessMemory(facts)}};

@@ -43,8 +43,8 @@ Fix useLessRam(const Facts& facts) {
                orFailedLine(placeOf(stack, facts)))};
   }
   if (host.available) return {tr("Use a smaller or more quantised model, or a shorter context.")};
-  if (isUnderTorchLoad(stack))
-    return {tr("Pass mmap=True to torch.load, so that the file is not read into RAM at once.")};
+  if (const auto fix = fixFor(Remedy::MapCheckpoint, facts); fix && isLoadingCheckpoint(stack))
+    return *fix;
   if (activityOf(facts) == Activity::Loading) {
     return {
         tr("Load the weights in half precision, or straight onto the GPU. Each process that loads "

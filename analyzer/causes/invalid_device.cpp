@@ -1,7 +1,6 @@
 // The job names a GPU beyond those that it can see.
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
-#include "frameworks/pytorch.h"
 
 namespace cuwhy {
 namespace {
@@ -25,8 +24,7 @@ Answer rules::invalidDevice(const Facts& facts) {
   if (!wasRefused && !isInCheckpoint &&
       (facts.failure || !facts.error().is(ErrorKind::InvalidDevice)))
     return No{"no GPU's number was refused"};
-  const auto loadOnHost =
-      isInCheckpoint ? fixFor(&kPyTorch, Remedy::LoadOnHost, facts) : std::nullopt;
+  const auto loadOnHost = isInCheckpoint ? fixForPool(Remedy::LoadOnHost, facts) : std::nullopt;
   const ProcessFacts& process =
       facts.processes[facts.failure ? facts.failure->process : *facts.raised];
   if (!process.isRecorded) {

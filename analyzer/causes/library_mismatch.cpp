@@ -64,11 +64,10 @@ Text describeCopy(const Copy& copy) {
             copy.entry, copy.variable);
 }
 
-// The folder of the environment in which PyTorch is installed; empty without PyTorch.
+// The folder of the environment in which the framework is installed; empty if that is not known.
 std::string frameworkHome(const ProcessFacts& process) {
-  const auto torch = std::ranges::find(process.cudaModules, "libtorch_cuda.so", &Module::soname);
-  return torch != process.cudaModules.end() ? torch->path.substr(0, torch->path.find("/lib/") + 1)
-                                            : "";
+  const auto own = std::ranges::find_if(process.cudaModules, frameworkOfLibrary);
+  return own != process.cudaModules.end() ? own->path.substr(0, own->path.find("/lib/") + 1) : "";
 }
 
 // The one whose entry should leave the search path: outside the framework's installation, and
@@ -118,11 +117,12 @@ Text explainFailedCall(const std::string& function, const Copy& blas, const Copy
   if (home.empty() || blas.variable.empty() || blas.module->path.starts_with(home)) return {};
   // A wheel that brings NVIDIA's other libraries brings cuBLAS too.
   const bool hasOwn = std::ranges::any_of(process.cudaModules, [&](const Module& module) {
-    return module.soname != "libtorch_cuda.so" && module.path.starts_with(home);
+    return frameworkOfLibrary(module) == nullptr && module.path.starts_with(home);
   });
-  return hasOwn ? tr("{function} failed because another cuBLAS takes the place of PyTorch's own",
-                     function)
-                : Text();
+  return hasOwn
+             ? tr("{function} failed because another cuBLAS takes the place of the framework's own",
+                  function)
+             : Text();
 }
 
 // With no failure to explain, only different versions count.
@@ -181,16 +181,16 @@ std::optional<Finding> explainStatedMismatch(const ErrorReport& error) {
                         "CUDA_HOME and PATH to it.")}}};
     }
     return Finding{
-        .summary = tr("the CUDA Toolkit is {found}, and PyTorch was built with {wanted}",
+        .summary = tr("the CUDA Toolkit is {found}, and the framework was built with {wanted}",
                       error.foundVersion, error.wantedVersion),
-        .fixes = {{tr("Set CUDA_HOME to a toolkit of version {wanted}, or install a PyTorch "
+        .fixes = {{tr("Set CUDA_HOME to a toolkit of version {wanted}, or install the framework "
                       "for CUDA {found}.",
                       error.wantedVersion, error.foundVersion)}}};
   }
   if (error.is(ErrorKind::BuiltForOtherFramework)) {
     return Finding{
-        .summary = tr("an extension was built for another version of PyTorch or CUDA"),
-        .fixes = {{tr("Install the build of that package for this PyTorch, or compile it "
+        .summary = tr("an extension was built for another version of the framework or CUDA"),
+        .fixes = {{tr("Install the build of that package for this framework, or compile it "
                       "again with `pip install --no-build-isolation --no-cache-dir`.")}}};
   }
   return error.is(ErrorKind::LibraryMismatch) ? std::optional(explainMismatchedLibrary(error))
@@ -249,13 +249,17 @@ Answer rules::libraryMismatch(const Facts& facts) {
 Answer rules::statusOfMismatch(const Facts& facts) {
   if (bareCublasStatus(facts) != CUBLAS_STATUS_INVALID_VALUE)
     return No{"no cuBLAS call with unknown arguments returned INVALID_VALUE"};
-  if (facts.error().framework != &kPyTorch) return No{"the caller may not have checked the shapes"};
+  const Framework* caller = facts.error().framework;
+  if (caller == nullptr || !caller->checksGemms)
+    return No{"the caller may not have checked the shapes"};
   if (areVersionsKnownToAgree(facts)) return No{"the versions agree"};
   return Finding{
       Confidence::Possible,
       describeResult(facts.failure->call),
-      {tr("PyTorch checks most shapes before it calls cuBLAS, so this often comes from libcublas "
-          "and libcublasLt of two installations. A wrong shape gives the same text.")},
+      {tr("{framework} checks most shapes before it calls cuBLAS, so this often comes from "
+          "libcublas "
+          "and libcublasLt of two installations. A wrong shape gives the same text.",
+          caller->name)},
       {{tr("Run `cuwhy doctor`, or try once with LD_LIBRARY_PATH unset. Try the same input on the "
            "CPU, which names a wrong shape.")}}};
 }

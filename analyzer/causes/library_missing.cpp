@@ -68,8 +68,9 @@ Fix installProduct(const Product& product, const std::string& file) {
 std::vector<Fix> adviseOnFile(const ErrorReport& error) {
   const std::string& file = error.library;
   if (error.is(ErrorKind::BuiltForOtherFramework))
-    return {{tr(
-        "Install a CUDA build of PyTorch, and the build of this extension that was made for it.")}};
+    return {
+        {tr("Install a CUDA build of the framework, and the build of this extension that was made "
+            "for it.")}};
   if (file == "libcuda.so") {
     return {
         {tr("That is a link to the driver's libcuda.so.1. Add its folder to LD_LIBRARY_PATH (on "

@@ -3,6 +3,7 @@
 
 #include "causes/no_job.h"
 #include "causes/rule.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -24,7 +25,8 @@ Finding foundNoGpu(const Facts& facts) {
       {{tr("Run `cuwhy doctor` where the job runs. It tells a missing GPU from a driver "
            "that is too old or not ready, and from a build without CUDA.")}}};
   if (facts.error().is(ErrorKind::CheckpointNeedsGpu))
-    finding.fixes.push_back({tr("To run without a GPU, pass map_location=\"cpu\" to torch.load.")});
+    finding.fixes.push_back({sentences({tr("The checkpoint can be loaded without a GPU."),
+                                        fixOr({}, Remedy::LoadOnHost, facts).text})});
   return finding;
 }
 
@@ -34,10 +36,12 @@ Answer noDeviceWithoutCall(const Facts& facts) {
     return missingDriver(Confidence::Proven, {});
   if (facts.ending.state != Ending::State::Failed) return No{"no job failed"};
   if (facts.error().is(ErrorKind::BuildWithoutCuda)) {
+    const Framework* named = facts.error().framework;
+    const char* framework = (named != nullptr ? *named : poolOwner(facts)).name;
     return Finding{Confidence::Proven,
-                   tr("this PyTorch is a build without CUDA"),
+                   tr("this {framework} is a build without CUDA", framework),
                    {},
-                   {{tr("Install a CUDA build of PyTorch.")}}};
+                   {{tr("Install a CUDA build of {framework}.", framework)}}};
   }
   if (facts.error().is(ErrorKind::PackageWithoutCuda)) {
     return Finding{Confidence::Possible,

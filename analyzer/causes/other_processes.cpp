@@ -50,7 +50,7 @@ void listNeighbours(const Shortage& shortage, Texts& evidence) {
             : tr("NVML could not be read, so their names are not known; try nvidia-smi."));
   }
   if (!shortage.knowsHolders() && !shortage.memory.otherProcesses)
-    evidence.push_back(tr("TensorFlow or JAX in the same process would look the same."));
+    evidence.push_back(tr("A second framework in the same process would look the same."));
 }
 
 // To close one of these ends the user's session.

@@ -1,7 +1,6 @@
 // The call that was refused takes the host's memory.
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
-#include "frameworks/pytorch.h"
 
 namespace cuwhy {
 
@@ -20,10 +19,10 @@ Answer rules::pinnedHostMemory(const Facts& facts) {
                 Size{*requested}, pinned)
            : tr("{call} was refused, with {pinned} pinned by this process already.", call,
                 pinned)}};
-  addFix(finding, facts.coverage.python || facts.raised
-                      ? fixFor(&kPyTorch, Remedy::PinLess, facts)
-                      : Fix{tr("Pin less at once, or use ordinary host memory at {place}.",
-                               placeOfFailure(facts))});
+  const Text pinLess =
+      tr("Pin less at once, or use ordinary host memory at {place}.", placeOfFailure(facts));
+  addFix(finding, facts.coverage.python || facts.raised ? fixOr(pinLess, Remedy::PinLess, facts)
+                                                        : Fix{pinLess});
   finding.fixes.push_back(
       {tr("Or give the job more RAM, and check ulimit -l and the container's memory limit.")});
   return finding;

@@ -103,10 +103,16 @@ Answer rules::secondFramework(const Shortage& shortage) {
   if (shortage.knowsHolders() ||
       bytes < std::max(kLargestContextAndLibraries, kSecondFramework.of(shortage.total)))
     return No{"the holders are known, or little lies outside the pool"};
+  Texts names;
+  for (const Framework* framework : frameworks()) {
+    if (framework->upFront == Framework::UpFront::ShareByDefault)
+      names.push_back(verbatim(framework->name));
+  }
   Finding finding = shortage.finding(
       Confidence::Likely, tr("something else in the same process holds {size}", Size{bytes}),
-      {shortage.describe(), tr("TensorFlow and JAX take most of the GPU at their first call, even "
-                               "if they only load data.")});
+      {shortage.describe(), tr("Some frameworks take most of the GPU at their first call, even if "
+                               "they only load data: {frameworks}.",
+                               join(names, Separator::Comma))});
   Fix fix{tr("Have them take memory only as they need it.")};
   for (const Framework* framework : frameworks()) {
     if (framework->upFront != Framework::UpFront::ShareByDefault) continue;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "frameworks/frameworks.h"
+
 namespace cuwhy {
 namespace {
 
@@ -11,8 +13,7 @@ constexpr double kShortestWatchdogSeconds = 60;
 
 bool hasLoadedNccl(const ProcessFacts& process) {
   return std::ranges::any_of(process.cudaModules, [](const Module& module) {
-    // Older builds of PyTorch have NCCL linked in.
-    return module.soname.starts_with("libnccl") || module.soname == "libtorch_cuda.so";
+    return module.soname.starts_with("libnccl") || frameworkOfLibrary(module) != nullptr;
   });
 }
 

@@ -54,15 +54,15 @@ void explainMisplaced(const Facts& facts, const JobProcess& largest, Finding& fi
     finding.evidence.push_back(trn(facts.idleGpus, "{n} other GPU that the job can see was idle.",
                                    "{n} other GPUs that the job can see were idle."));
   const Text place = line.empty() ? tr("the first CUDA call") : placeOf(largest.stack, facts);
-  addFix(
-      finding,
-      facts.coverage.tensors || facts.coverage.python
-          ? fixFor(&kPyTorch, Remedy::ChooseGpuByRank, facts,
-                   {.place = place, .process = largest.process, .device = largest.device})
-          : Fix{tr("Choose each rank's GPU by its local rank, with cudaSetDevice, before {place}.",
-                   place)});
-  if (isUnderTorchLoad(largest.stack))
-    addFix(finding, fixFor(&kPyTorch, Remedy::LoadOnHostInRanks, facts));
+  const Text choose =
+      tr("Choose each rank's GPU by its local rank, with cudaSetDevice, before {place}.", place);
+  addFix(finding,
+         facts.coverage.tensors || facts.coverage.python
+             ? fixOr(choose, Remedy::ChooseGpuByRank, facts,
+                     {.place = place, .process = largest.process, .device = largest.device})
+             : Fix{choose});
+  if (isLoadingCheckpoint(largest.stack))
+    addFix(finding, fixForPool(Remedy::LoadOnHostInRanks, facts));
 }
 
 }  // namespace
@@ -101,8 +101,7 @@ Answer rules::duplicateGpu(const Facts& facts) {
     finding.fixes = {{tr("Start no more ranks on a host than the GPUs that the job sees there.")}};
     if (!facts.coverage.run) {
       finding.fixes.push_back(
-          {tr("If there are enough GPUs, have each rank call "
-              "torch.cuda.set_device with its local rank first.")});
+          {tr("If there are enough GPUs, have each rank set its device to its local rank first.")});
     }
   }
   return finding;

@@ -71,7 +71,7 @@ Answer rules::mayBeServersShare(const Facts& facts) {
 
 Answer rules::mayBeKvCache(const Facts& facts) {
   const bool runsLanguageModel =
-      isServing(facts) || isInUse(kOllama, facts) || isInUse(kLlamaCpp, facts);
+      isServing(facts) || std::ranges::any_of(frameworksInUse(facts), &Framework::keepsKvCache);
   return suspectIf(
       facts.error().is(ErrorKind::ServerCacheTooSmall) ||
           isShortWhile(facts, {Activity::Generating}) ||
@@ -92,7 +92,7 @@ Answer rules::looksLikeKeptGraphs(const Facts& facts) {
       !mayHaveGradientsOn(facts))
     return No{"the holders are known, or this is no evaluation with gradients"};
   return Finding{.confidence = Confidence::Possible,
-                 .evidence = {tr("The frames look like an evaluation's. Outside torch.no_grad(), "
+                 .evidence = {tr("The frames look like an evaluation's. With gradients on, "
                                  "it keeps every activation.")}};
 }
 
@@ -109,7 +109,8 @@ Answer rules::looksLikeLargeInput(const Shortage& shortage) {
 Answer rules::mayStarveLibrary(const Facts& facts) {
   const bool isOutsidePool =
       facts.error().is(ErrorKind::RefusedInLibrary) ||
-      (isInUse(kPyTorch, facts) &&
+      (std::ranges::count(frameworksInUse(facts), Framework::Pool::Segments, &Framework::pool) !=
+           0 &&
        (libraryGaveUp(facts) || (bareCublasStatus(facts) && failedWith(facts, {"_ALLOC_FAILED"}))));
   return suspectIf(!facts.coverage.driver && isOutsidePool,
                    "the pool is known, or no library asked");

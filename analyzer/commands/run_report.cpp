@@ -59,7 +59,7 @@ void printRunReport(const Dump& dump, const Facts& facts, const LauncherRecord& 
   const LauncherRecord* reporter = findReporter(dump, facts);
   // A launcher that ended before this one began has reported on an earlier job.
   const bool isLeftToAnother =
-      facts.ranks.size() > 1 && dump.launchers.size() > 1 &&
+      facts.ranks.size() > (hasSucceeded ? 1 : 0) && dump.launchers.size() > 1 &&
       (reporter == nullptr || ((reporter->host != record.host || reporter->pid != record.pid) &&
                                reporter->endTime.value_or(UINT64_MAX) > record.startTime));
   std::string text;

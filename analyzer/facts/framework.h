@@ -103,6 +103,11 @@ enum class Remedy : uint8_t {
   QuantiseOptimizer,             // likewise
   FuseAttention,
   FindBatchByTrying,
+  MapCheckpoint,  // into RAM, in place of reading it
+  UseFloat16,     // for bfloat16
+  ListKernels,    // the GPUs that it was built for
+  CheckDevice,    // that the tensors are on a GPU
+  TryDefragmenting,
 };
 
 struct RemedyDetails {
@@ -130,8 +135,10 @@ struct Framework {
   std::vector<BlockSign> blocks;
   // Whether its out-of-memory message means that the driver refused, and not only its own pool.
   bool refusesOnlyForDriver = false;
-  bool onlyInfers = false;  // it has no optimizer and no autograd
-  bool isServer = false;    // it gives a share of the GPU to its weights and its KV cache
+  bool onlyInfers = false;   // it has no optimizer and no autograd
+  bool checksGemms = false;  // their shapes and types, before it calls cuBLAS
+  bool keepsKvCache = false;
+  bool isServer = false;  // it gives a share of the GPU to its weights and its KV cache
 
   // Those of its packages' files that a report passes over, on the way to a model's own line.
   std::vector<std::string_view> plumbing;
@@ -152,7 +159,8 @@ struct Framework {
   std::string_view poolLibrary;
   // The shim does not see that pool ask, so each of the library's own calls is taken to be for it.
   bool isPoolKnownByLibrary = false;
-  bool hasAdapter = false;  // the shim should see its tensors
+  std::string_view cudaLibrary;  // the soname of its own kernels, which may have NCCL linked in
+  bool hasAdapter = false;       // the shim should see its tensors
   bool hasModules = false;
   // Called for each frame, the innermost first.
   void (*addRole)(const PythonFrame& frame, CodeRole& role) = nullptr;

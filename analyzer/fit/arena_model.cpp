@@ -32,8 +32,8 @@ void ArenaModel::free(uint64_t offset, uint64_t bytes) {
     bytes += next->second;
     removeGap(next->first);
   }
-  if (auto before = gaps_.lower_bound(offset);
-      before != gaps_.begin() && (--before)->first + before->second == offset) {
+  if (const auto before = std::make_reverse_iterator(gaps_.lower_bound(offset));
+      before != gaps_.rend() && before->first + before->second == offset) {
     offset = before->first;
     bytes += before->second;
     removeGap(offset);

@@ -193,6 +193,18 @@ std::optional<Fix> fixForPool(Remedy remedy, const Facts& facts, const RemedyDet
   return fix ? fix : fixFor(&poolOwner(facts), remedy, facts, details);
 }
 
+Fix fixOr(const Text& otherwise, Remedy remedy, const Facts& facts, const RemedyDetails& details) {
+  const auto fix = frameworksInUse(facts).empty() || facts.poolOwner != nullptr
+                       ? fixForPool(remedy, facts, details)
+                       : fixFor(remedy, facts, details);
+  return fix.value_or(Fix{otherwise});
+}
+
+const Framework* frameworkOfLibrary(const Module& module) {
+  const auto found = std::ranges::find(frameworks(), module.soname, &Framework::cudaLibrary);
+  return found != frameworks().end() && !module.soname.empty() ? *found : nullptr;
+}
+
 const Stack& stackOfError(const Facts& facts) {
   static const Stack none;
   return facts.failure ? facts.failure->stack : facts.raised ? facts.exception()->stack : none;

@@ -71,6 +71,13 @@ bool isInUse(const Framework& framework, const Facts& facts);
 std::optional<Fix> fixFor(Remedy remedy, const Facts& facts, const RemedyDetails& details = {});
 // The same, or else from the owner of the pool.
 std::optional<Fix> fixForPool(Remedy remedy, const Facts& facts, const RemedyDetails& details = {});
+// From those in use, or if none shows from the owner of the pool; or else these words, which suit
+// any.
+Fix fixOr(const Text& otherwise, Remedy remedy, const Facts& facts,
+          const RemedyDetails& details = {});
+
+// The framework whose own kernels that library holds. May be null.
+const Framework* frameworkOfLibrary(const Module& module);
 
 // Of the failure, or else of the exception. Empty with neither.
 const Stack& stackOfError(const Facts& facts);

@@ -105,6 +105,7 @@ const Framework kLlamaCpp{
                {"llama_model::load_tensors", Category::Parameter, "weights"},
                {"ggml_gallocr_reserve", Category::Activation, "compute buffer"}},
     .onlyInfers = true,
+    .keepsKvCache = true,
     .readLabel = readGgmlLabel,
     .pool = Framework::Pool::Exact,
     .fixFor = llamaCppFix};

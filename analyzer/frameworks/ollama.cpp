@@ -20,6 +20,7 @@ const Framework kOllama{
     .logSigns = {"ollama run", "ollama[", "ollama/", "/ollama", "ollama serve", "ollama.exe",
                  "llama runner", "model runner has unexpectedly", "memory layout cannot be"},
     .onlyInfers = true,
+    .keepsKvCache = true,
     .fixFor = ollamaFix};
 
 }  // namespace cuwhy

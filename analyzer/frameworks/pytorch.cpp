@@ -238,11 +238,10 @@ std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const
     case Remedy::ChooseGpuByRank:
       return chooseGpuByRank(details, facts);
     case Remedy::StartWithSpawn:
-      return Fix{facts.error().is(ErrorKind::InDataLoader)
-                     ? tr("Keep the dataset on the CPU and move each batch in the loop, or pass "
-                          "multiprocessing_context=\"spawn\" to the DataLoader.")
-                     : tr("Start the children with multiprocessing.get_context(\"spawn\"), or fork "
-                          "before the first CUDA call.")};
+      if (!facts.error().is(ErrorKind::InDataLoader)) return std::nullopt;
+      return Fix{
+          tr("Keep the dataset on the CPU and move each batch in the loop, or pass "
+             "multiprocessing_context=\"spawn\" to the DataLoader.")};
     case Remedy::PinLess:
       return Fix{
           tr("Pin less: pass pin_memory=False to the DataLoader or drop pin_memory(), or lower "
@@ -276,6 +275,20 @@ std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const
       if (facts.frameworkVersion.starts_with("1.")) return std::nullopt;
       return Fix{
           tr("For attention, torch.nn.functional.scaled_dot_product_attention never stores it.")};
+    case Remedy::MapCheckpoint:
+      return Fix{
+          tr("Pass mmap=True to torch.load, so that the file is not read into RAM at once.")};
+    case Remedy::UseFloat16:
+      return Fix{tr("Use float16 (torch.float16, fp16=True or --dtype half), or float32.")};
+    case Remedy::ListKernels:
+      return Fix{tr("torch.cuda.get_arch_list() shows which GPUs PyTorch's own kernels are for.")};
+    case Remedy::CheckDevice:
+      return Fix{
+          tr("Check torch.cuda.is_available(), and that the model and its inputs are on the GPU.")};
+    case Remedy::TryDefragmenting:
+      return Fix{
+          tr("From PyTorch 2.1 on, PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True shows whether "
+             "that is enough.")};
     case Remedy::FindBatchByTrying:
       return Fix{tr("`cuwhy fix` finds that out by trying.")};
     default:
@@ -349,6 +362,7 @@ const Framework kPyTorch{
                {"", "load_model", Activity::Loading},
                {"", "load_weights", Activity::Loading}},
     .refusesOnlyForDriver = true,
+    .checksGemms = true,
     .plumbing = {"-packages/torch/", "-packages/triton/"},
     .makers = {{kDdpFile, "_ddp_init_helper", Category::Gradient, kDdpBuckets, true},
                // After the first backward pass, DDP makes them again in the order of the gradients.
@@ -370,12 +384,13 @@ const Framework kPyTorch{
     .pool = Framework::Pool::Segments,
     .poolLibrary = "libc10_cuda.so",
     .isPoolKnownByLibrary = true,
+    .cudaLibrary = "libtorch_cuda.so",
     .hasAdapter = true,
     .hasModules = true,
     .addRole = addPyTorchRole,
     .fixFor = pyTorchFix};
 
-bool isUnderTorchLoad(const Stack& stack) {
+bool isLoadingCheckpoint(const Stack& stack) {
   return std::ranges::any_of(stack, [](const Frame& frame) {
     return frame.function == "load" && frame.file.ends_with("/torch/serialization.py");
   });

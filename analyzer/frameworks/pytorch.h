@@ -5,7 +5,7 @@
 
 namespace cuwhy {
 
-bool isUnderTorchLoad(const Stack& stack);
+bool isLoadingCheckpoint(const Stack& stack);
 bool isInCheckpoint(const Stack& stack);
 bool isInSharding(const Stack& stack);
 bool isFileOfSharding(std::string_view file);  // of FSDP or ZeRO

@@ -78,8 +78,18 @@ void learnFrames(const Dump& dump, Symbols& symbols) {
   for (const ProcessReader& process : replay.processes()) symbols.learn(process.definitions());
 }
 
+// A scheduler stops all ranks at once. Their launchers agree on who reports only if they read the
+// same ends.
+void awaitOtherLaunchers(const RunFiles& files) {
+  const auto hasEnded = [](const LauncherRecord& each) { return each.endTime.has_value(); };
+  for (int look = 0; look < 10 && !std::ranges::all_of(openDump(files.folder).launchers, hasEnded);
+       ++look)
+    usleep(200'000);
+}
+
 void finishDump(const RunFiles& files, const LauncherRecord& record, const ScriptCopies& scripts,
                 const Reporter& report) {
+  if (report && record.signal == SIGTERM) awaitOtherLaunchers(files);
   Dump dump = openDump(files.folder);
   if (record.exitCode != 0 && dump.processStems.empty() && !record.command.empty() &&
       embedsRuntime(record.command.front().c_str())) {

@@ -41,7 +41,9 @@ std::string layerOf(const std::string& path) {
 // Not where the strides have gaps or repeats. Some settings round a block by a part of its size.
 bool explainsSize(const TensorShape& shape, const format::BlockBegin& block) {
   const uint64_t each = block.bytes / countOf(block);
-  return shape.fills(each) || (shape.bytes() <= each && shape.bytes() > each / 4 * 3);
+  // An arena may hand over a whole gap that is much larger.
+  return shape.fills(each) ||
+         (block.origin.pool() == 0 && shape.bytes() <= each && shape.bytes() > each / 4 * 3);
 }
 
 // Stacks that differ only inside libraries are one holder, but a library's model has lines too.
@@ -171,10 +173,7 @@ class Sorter {
                   .shape = tensor.shape ? tensor.shape : definitions_.shape(block.shape),
                   .isTensor = true,
                   .firstTime = block.header.time};
-    // PyTorch alone may record the shape of a tensor whose strides have gaps.
-    if (holder.shape && (block.origin.pool() == 0 || tensor.shape) &&
-        !explainsSize(*holder.shape, block))
-      holder.shape.reset();
+    if (holder.shape && !explainsSize(*holder.shape, block)) holder.shape.reset();
     const PythonFrame* module = roles_.moduleOf(block.origin);
     if (const TensorMaker* maker = categories_.makerOf(block.origin);
         maker != nullptr && *maker->name != 0 &&

@@ -189,11 +189,12 @@ Texts successLines(const Facts& facts, const Verdict& verdict) {
 }
 
 Text otherRankLine(const Facts& facts) {
-  const Text first =
-      facts.firstToFail ? nameOfProcess(facts, *facts.firstToFail, false) : tr("another rank");
-  return fromCuwhy(
-      tr("{process} failed first; see: cuwhy explain {path}", first, shellWord(dumpPath(facts))),
-      facts.isSimulated());
+  const std::string path = shellWord(dumpPath(facts));
+  return fromCuwhy(facts.firstToFail
+                       ? tr("{process} failed first; see: cuwhy explain {path}",
+                            nameOfProcess(facts, *facts.firstToFail, false), path)
+                       : tr("another rank reports on the job; see: cuwhy explain {path}", path),
+                   facts.isSimulated());
 }
 
 }  // namespace cuwhy

@@ -1,5 +1,6 @@
 #include "watch/screen.h"
 
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -19,9 +20,6 @@ std::unique_ptr<Screen> Screen::open() {
     return nullptr;
   // The reader's own locale may not be installed.
   if (std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) std::setlocale(LC_CTYPE, "");
-  // The terminal's own size, and not that of $LINES and $COLUMNS.
-  use_env(false);
-  use_tioctl(true);
   if (newterm(nullptr, stdout, stdin) == nullptr) return nullptr;
   cbreak();
   noecho();
@@ -47,6 +45,12 @@ void Screen::show(const Document& document) {
 }
 
 void Screen::draw() {
+  // The terminal's own size, which $LINES and $COLUMNS may not be.
+  if (winsize size{};
+      ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && is_term_resized(size.ws_row, size.ws_col)) {
+    resize_term(size.ws_row, size.ws_col);
+    clearok(curscr, true);
+  }
   const auto height = static_cast<size_t>(LINES);
   firstLine_ = std::min(firstLine_, minusOrZero(lines_.size(), height));
   werase(stdscr);

@@ -122,6 +122,11 @@ def run_inside_cuwhy(item: pytest.Item, runs: str) -> list[pytest.TestReport]:
     return reports
 
 
+def paragraphs(runs: str) -> list[str]:
+    """Of the report, without the command and the path of a dump that is about to be deleted."""
+    return _native.ask("explain", runs).strip().split("\n\n")[:-2]
+
+
 def judge(call: pytest.TestReport, limit: int, runs: str) -> None:
     found = report(runs) or {}
     parts = ("tensors", "cached", "direct", "sibling_processes")
@@ -129,13 +134,11 @@ def judge(call: pytest.TestReport, limit: int, runs: str) -> None:
     peak = max([peak, *(process["peak"] or 0 for process in found["processes"])])
     call.user_properties.append(("gpu_memory_peak", peak))
     if call.failed and found["failure"]:
-        call.sections.append(("cuwhy", _native.ask("explain", runs)))
+        call.sections.append(("cuwhy", "\n\n".join(paragraphs(runs))))
     elif call.passed and peak > limit:
         call.outcome = "skipped" if hasattr(call, "wasxfail") else "failed"
-        call.longrepr = (
-            f"GPU memory peaked at {peak / 2**20:.1f} MiB, over the limit of "
-            f"{limit / 2**20:.1f} MiB\n\n{_native.ask('explain', runs)}"
-        )
+        over = f"GPU memory peaked at {peak / 2**20:.1f} MiB, over its {limit / 2**20:.1f} MiB"
+        call.longrepr = "\n\n".join([over, *paragraphs(runs)[1:]])
 
 
 def measure(item: pytest.Item, marker: pytest.Mark) -> list[pytest.TestReport]:

@@ -183,11 +183,11 @@ EXPECTED = {
     "jax-temporaries": ("gpu-too-small likely", JITTED_STEP, {"holder": (1, 12000 * 4096 * 4)}),
     "tensorflow-limit": (
         "framework-limit likely",
-        "product = large @ large",
+        "product = squared @ large",
         {"name": "MatMul", "tensor": floats(4096, 4096)},
     ),
     "cupy-leak": ("leak likely", "blurred = grid + 1", {"holder": (55, 880 * MiB)}),
-    "llama-context": ("kv-cache likely", None, {"settings": {"tokens": 20480}}),
+    "llama-context": ("kv-cache likely", None, {"settings": {"tokens": 20736}}),
     "uncomputed-loss": ("simulation-artefact likely", None, {}),
     "decoding": (
         "kv-cache likely",
@@ -231,7 +231,7 @@ def dumps(tmp_path_factory):
 
 def failing_line(report):
     frames = report["failure"]["stack"] if report["failure"] else []
-    own = ("job.py", "trouble.py", "decoding.py", "keeping.py", "trainer.cpp")
+    own = ("job.py", "trouble.py", "decoding.py", "keeping.py", "trainer.cpp", "_loop.py", "_paddle.py")
     return next((each["source"] for each in frames if (each.get("file") or "").endswith(own)), None)
 
 

@@ -85,7 +85,10 @@ def test_a_cupy_with_other_hooks_is_left_alone(cuwhy):
                 if name == 'cupy.cuda.memory':
                     hooks = __import__('cupy.cuda.memory_hook', fromlist=['_'])
                     members = {'__slots__': (), '__init_subclass__': None}
-                    hooks.MemoryHook = type('Final', (hooks.MemoryHook,), members)
+                    self.hooks, self.real = hooks, hooks.MemoryHook
+                    hooks.MemoryHook = type('Final', (self.real,), members)
+                if name == 'cupy.cuda.memory_hooks':
+                    self.hooks.MemoryHook = self.real
         sys.meta_path.insert(0, Finder())
         import cupy
     """

@@ -17,7 +17,7 @@ def test_an_eager_refusal_has_its_operator_and_line(cuwhy):
     report = diagnose(cuwhy, tensorflow(cuwhy, "2G", "eager", 400), "framework-limit")
     failure = report["failure"]
     assert (failure["name"], failure["tensor"]["shape"]) == ("MatMul", [4096, 4096])
-    assert sources_in(failure["stack"])[0] == "product = large @ large"
+    assert sources_in(failure["stack"])[0] == "product = squared @ large"
     assert_passes(tensorflow(cuwhy, "2G", "eager", int(value_in(report, "memory_limit"))))
 
 

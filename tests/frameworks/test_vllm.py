@@ -14,12 +14,13 @@ def test_the_advised_length_fits_and_its_memory_is_as_it_says(cuwhy):
     assert_passes(result)
     holders = cuwhy.explain()["holders"]
 
-    def compare(pattern, key, value):
+    def compare(pattern, key, value, more=0):
         said = float(re.search(pattern + r" ([\d.]+) GiB", result.stdout + result.stderr)[1])
-        recorded = sum(each["bytes"] for each in holders if each[key] == value) / GiB
+        recorded = (sum(each["bytes"] for each in holders if each[key] == value) + more) / GiB
         assert recorded == pytest.approx(said, abs=0.01)
         assert said > 0.02
 
-    compare("Model loading took", "category", "parameter")
+    (table,) = (each for each in holders if (each["name"] or "").endswith("cos_sin_cache"))
+    compare("Model loading took", "category", "parameter", table["bytes"])
     compare("Available KV cache memory:", "category", "kv-cache")
     compare(r"Graph capturing finished in \d+ secs, took", "name", "CUDA graphs")

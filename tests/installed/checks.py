@@ -39,11 +39,11 @@ def test_the_pytest_plugin(tmp_path):
     shown = run(PREFIX / "bin/pytest", "--cuwhy-gpu=8G", cwd=tmp_path).stdout
     assert "1 failed, 1 passed" in shown
     assert "peaked at 1100.0 MiB" in shown
-    assert "test_it.py:11" in shown
+    assert "test_it.py:5" in shown
 
 
 def test_on_glibc_2_28(tmp_path):
-    """The command, the shim and the simulator, in a root that has nothing but that glibc."""
+    """The command, the shim and the simulator, in a root that has only that glibc and libgcc."""
     (tmp_path / "job.c").write_text("""
         #include <dlfcn.h>
         int main() {
@@ -53,13 +53,14 @@ def test_on_glibc_2_28(tmp_path):
         }
     """)
     root = tmp_path / "root"
-    for folder in ("lib64", "usr", "cuwhy", "proc", "dev", "tmp"):
+    for folder in ("lib64", "usr/lib64", "cuwhy", "proc", "dev", "tmp"):
         (root / folder).mkdir(parents=True)
     compiler = OLD_SYSTEM.parent / "bin/x86_64-conda-linux-gnu-gcc"
     subprocess.run([compiler, "-g", tmp_path / "job.c", "-ldl", "-o", root / "job"], check=True)
     assert (OLD_SYSTEM / "sysroot/lib64/libc-2.28.so").exists()
     script = """
         mount --bind "$1/sysroot/lib64" lib64
+        cp -L "$1/../lib/libgcc_s.so.1" usr/lib64
         mount --bind "$2" cuwhy
         mount --rbind /proc proc
         mount --rbind /dev dev
@@ -73,7 +74,7 @@ def test_on_glibc_2_28(tmp_path):
 def test_nothing_needs_a_newer_system():
     files = [COMMAND, *PREFIX.glob("lib/libcuwhy.so"), *PREFIX.glob("lib/cuwhy-*/*")]
     system = {"libc.so.6", "libm.so.6", "libdl.so.2", "librt.so.1", "libpthread.so.0"}
-    known = {*system, "ld-linux-x86-64.so.2", *(file.name for file in files)}
+    known = {*system, "ld-linux-x86-64.so.2", "libgcc_s.so.1", *(file.name for file in files)}
     for file in files:
         headers = run("objdump", "-p", file).stdout
         assert set(re.findall(r"NEEDED +(\S+)", headers)) <= known, file

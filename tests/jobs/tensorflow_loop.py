@@ -38,8 +38,9 @@ show()
 del shifted
 show()
 if fault == "eager":
-    padding = tf.zeros(60 << 20)
+    padding = tf.zeros(48 << 20)
     large = tf.zeros((4096, 4096))
-    product = large @ large
+    squared = large @ large
+    product = squared @ large
 if fault == "graph":
     train_step(tf.zeros((48000, 2048)))

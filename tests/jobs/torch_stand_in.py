@@ -11,7 +11,7 @@ cuda = start()
 
 class Tensor:
     __slots__ = ("address", "size")
-    is_cuda = property(lambda _: True)
+    is_cuda = is_leaf = property(lambda _: True)
     is_sparse = property(lambda _: False)
     grad_fn = grad = property(lambda _: None)
 
@@ -31,5 +31,6 @@ class Tensor:
 torch = sys.modules["torch"] = ModuleType("torch")
 torch.Tensor = Tensor
 torch._C = SimpleNamespace(TensorBase=Tensor, DisableTorchFunction=contextlib.nullcontext)
+torch._C._FunctionBase = type("_FunctionBase", (), {})
 torch.nn = SimpleNamespace(Module=type("Module", (), {}), Parameter=type("Parameter", (), {}))
 torch.optim = SimpleNamespace(Optimizer=type("Optimizer", (), {}))
