@@ -231,7 +231,15 @@ def dumps(tmp_path_factory):
 
 def failing_line(report):
     frames = report["failure"]["stack"] if report["failure"] else []
-    own = ("job.py", "trouble.py", "decoding.py", "keeping.py", "trainer.cpp", "_loop.py", "_paddle.py")
+    own = (
+        "job.py",
+        "trouble.py",
+        "decoding.py",
+        "keeping.py",
+        "trainer.cpp",
+        "_loop.py",
+        "_paddle.py",
+    )
     return next((each["source"] for each in frames if (each.get("file") or "").endswith(own)), None)
 
 
