@@ -108,15 +108,17 @@ const Framework* callerOfDriver(const Definitions& definitions, const format::Or
   return nullptr;
 }
 
+bool hasRecordedPool(const Definitions& definitions, const Framework& framework) {
+  return &framework == &kPyTorch || std::ranges::any_of(definitions.pools, [&](const auto& pool) {
+    return pool.second == framework.name;
+  });
+}
+
 const Framework* poolFilledBy(const Definitions& definitions, const format::Origin& origin) {
   if (origin.pool() != 0) return &ownerOfTensor(definitions, origin);
   const Framework* caller = callerOfDriver(definitions, origin);
   if (caller == nullptr || !caller->isPoolKnownByLibrary) return nullptr;
-  const bool isRecorded =
-      caller == &kPyTorch || std::ranges::any_of(definitions.pools, [&](const auto& pool) {
-        return pool.second == caller->name;
-      });
-  return isRecorded ? caller : nullptr;
+  return hasRecordedPool(definitions, *caller) ? caller : nullptr;
 }
 
 const Framework* frameworkOfPackage(const std::string& package) {

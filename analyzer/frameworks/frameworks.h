@@ -34,6 +34,9 @@ const Framework& ownerOfTensor(const Definitions& definitions, const format::Ori
 // The framework whose pool library made this call to the driver itself. May be null.
 const Framework* callerOfDriver(const Definitions& definitions, const format::Origin& origin);
 
+// Whether a process has the tensors of that framework's pool. PyTorch's needs no record to say so.
+bool hasRecordedPool(const Definitions& definitions, const Framework& framework);
+
 // The framework whose allocator made this call to the driver, if that pool's tensors are recorded.
 const Framework* poolFilledBy(const Definitions& definitions, const format::Origin& origin);
 inline bool isFromTensorPool(const Definitions& definitions, const format::Origin& origin) {

@@ -152,15 +152,9 @@ class Sorter {
                   .shape = direct.shape,
                   .firstTime = block.header.time};
     if (const Framework* caller = callerOfDriver(definitions_, block.origin);
-        holder.name.empty() && caller != nullptr && !isRecorded(*caller))
+        holder.name.empty() && caller != nullptr && !hasRecordedPool(definitions_, *caller))
       holder.name = std::string(caller->name) + "'s pool";
     add(std::move(holder), direct);
-  }
-
-  bool isRecorded(const Framework& framework) const {
-    return framework.pool == Framework::Pool::Segments ||
-           std::ranges::any_of(definitions_.pools,
-                               [&](const auto& pool) { return pool.second == framework.name; });
   }
 
   void addTensor(const HeldTensor& tensor) {
