@@ -20,7 +20,7 @@ struct StackArguments {
 };
 
 // The words beyond the real arguments are the caller's variables, which sanitizers must not check.
-__attribute__((no_sanitize("address", "thread"))) inline int runAnyCall(
+__attribute__((hot, no_sanitize("address", "thread"))) inline int runAnyCall(
     uint64_t first, uint64_t second, uint64_t third, uint64_t fourth, uint64_t fifth,
     uint64_t sixth, StackArguments rest) {
   const void* caller = __builtin_return_address(0);

@@ -52,9 +52,9 @@ uint32_t findShape(Log& log, uint64_t blockBytes) {
                                                      [&] { return recordShape(log, blockBytes); });
 }
 
-void appendTensor(Log& log, const format::Origin& origin, uint64_t name, uint64_t bytes, int device,
-                  uint32_t shape) {
-  Log::Writer(log).append([&] {
+void appendTensor(Log::Writer& writer, const format::Origin& origin, uint64_t name, uint64_t bytes,
+                  int device, uint32_t shape) {
+  writer.append([&] {
     return format::BlockBegin{.origin = origin,
                               .name = name,
                               .bytes = bytes,
@@ -82,12 +82,31 @@ uint64_t denseBytes(const TensorRequest& request) {
   // Without a shape, only the native frames can tell a workspace from a storage. A small one
   // is not worth them.
   const format::Origin origin = recordOrigin(log, shape == 0 && bytes >= kMiB);
-  appendTensor(log, origin, reinterpret_cast<uintptr_t>(pointer), bytes, device, shape);
+  Log::Writer writer(log);
+  appendTensor(writer, origin, reinterpret_cast<uintptr_t>(pointer), bytes, device, shape);
 }
 
-[[gnu::flatten, gnu::noinline]] void beginTensor(Log& log, const format::Origin& origin,
-                                                 uint64_t name, uint64_t bytes, int device) {
-  appendTensor(log, origin, name, bytes, device, findShape(log, bytes));
+[[gnu::hot, gnu::flatten, gnu::noinline]] void beginTensor(Log& log, const format::Origin& origin,
+                                                           uint64_t name, uint64_t bytes,
+                                                           int device) {
+  const uint32_t shape = findShape(log, bytes);
+  Log::Writer writer(log);
+  appendTensor(writer, origin, name, bytes, device, shape);
+}
+
+std::optional<uint32_t> lastingShape(Log& log, uint64_t blockBytes) {
+  const uint32_t shape = findShape(log, blockBytes);
+  return (shape & format::kLateBit) == 0 ? std::optional(shape) : std::nullopt;
+}
+
+[[gnu::hot, gnu::flatten, gnu::noinline]] void beginTensors(Log& log, const format::Origin& origin,
+                                                            const void* const* handles,
+                                                            std::span<const KnownTensor> tensors) {
+  Log::Writer writer(log);
+  for (const auto& [bytes, shape, device] : tensors) {
+    const uint64_t name = reinterpret_cast<uintptr_t>(*handles++) | format::kHandleBit;
+    if (bytes != 0) appendTensor(writer, origin, name, bytes, device, shape);
+  }
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void endTensor(Log& log, const void* pointer) {

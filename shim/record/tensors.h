@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "common/format/dtypes.h"
@@ -34,6 +35,20 @@ uint64_t denseBytes(const TensorRequest& request);
 void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device);
 // For a caller that makes several tensors at one place, or that has no use for a native stack.
 void beginTensor(Log& log, const format::Origin& origin, uint64_t name, uint64_t bytes, int device);
+
+// What a compiled function knows of an output once it has run.
+struct KnownTensor {
+  uint64_t bytes = 0;  // 0 if it is not to be recorded
+  uint32_t shape = 0;
+  int device = 0;
+};
+
+// Of cuwhyThread.tensorRequest. Empty if the id holds only for now, as a late one does.
+std::optional<uint32_t> lastingShape(Log& log, uint64_t blockBytes);
+// The tensors that one call has returned, named by their handles.
+void beginTensors(Log& log, const format::Origin& origin, const void* const* handles,
+                  std::span<const KnownTensor> tensors);
+
 // Call it before the address can be handed out again.
 void endTensor(Log& log, const void* pointer);
 

@@ -48,3 +48,17 @@ def test_fit_sizes_it_by_what_it_uses(cuwhy):
     # On so small a GPU, 95% would leave too little for the context.
     share = {"XLA_PYTHON_CLIENT_MEM_FRACTION": "0.8"}
     assert_passes(jax(cuwhy, f"{answer['needs'] // MiB}M", "none", 16000, env=share))
+
+
+def test_outputs_keep_their_shapes_when_the_log_has_no_room_for_more(cuwhy):
+    job = """
+        import jax, numpy
+        for size in range(1, 6000):
+            jax.device_put(numpy.empty(size, "f"))
+        double = jax.jit(lambda x: x * 2)
+        grid = jax.device_put(numpy.empty((300, 7), "f"))
+        for _ in range(20000):
+            last = double(grid)
+    """
+    cuwhy.simulate("1G", "--max-log=1M", JAX[0], cuwhy.script(job, prelude="")[1])
+    assert cuwhy.log("--call=tensorAlloc")[-1]["args"]["shape"] == [300, 7]

@@ -5,9 +5,9 @@
 #include "frameworks/jax/arrays.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdlib>
+#include <ctime>
 #include <memory>
 #include <unordered_map>
 #include <unordered_set>
@@ -28,9 +28,14 @@ namespace {
 
 constinit TensorPool pool("JAX");
 
+struct Function : Executable {
+  // The outputs again, as the log has them; empty if the log has no room for their shapes.
+  std::vector<KnownTensor> recordedOutputs;
+};
+
 struct State {
   std::mutex mutex;
-  std::unordered_map<Handle, std::shared_ptr<const Executable>> executables;
+  std::unordered_map<Handle, std::shared_ptr<const Function>> executables;
   std::unordered_set<Handle> failedBuffers;
   std::atomic<bool> hasFailedBuffers = false;
   std::atomic<Handle> lastDevice = nullptr;
@@ -47,10 +52,9 @@ Handle handleIn(const void* arguments) {
 struct RealCall {
   RealCall(Slot slot, void* arguments) {
     const uint16_t failuresBefore = cuwhyThread.failures;
-    const auto start = std::chrono::steady_clock::now();
+    const time_t start = time(nullptr);
     error = realFunction(slot)(arguments);
-    mayBeRefused = cuwhyThread.failures != failuresBefore ||
-                   std::chrono::steady_clock::now() - start > std::chrono::seconds(1);
+    mayBeRefused = cuwhyThread.failures != failuresBefore || time(nullptr) - start > 1;
   }
 
   Handle error;
@@ -108,8 +112,8 @@ void markFailed(Handle buffer) {
 }
 
 // The refused block is the one whose size the message has.
-void refuseExecution(Log& log, const Executable& executable, const std::string& message,
-                     Handle device) {
+[[gnu::noinline]] void refuseExecution(Log& log, const Executable& executable,
+                                       const std::string& message, Handle device) {
   const double said = bytesRefusedIn(message);
   if (said == 0) return;
   const auto isMeant = [&](uint64_t bytes) {
@@ -143,19 +147,41 @@ void forEach(const Handle* const* lists, size_t listCount, size_t length, const 
   }
 }
 
-// A function's outputs are alike each time, so they are asked about only once.
-std::shared_ptr<const Executable> executableOf(const pjrt::Execution& call, bool hasOutputs) {
-  if (const Locked<State> state; state->executables.contains(call.executable)) {
-    const auto& known = state->executables[call.executable];
-    if (known->outputs.size() == known->outputCount * call.deviceCount) return known;
+std::vector<KnownTensor> recordShapes(Log& log, const std::vector<Array>& arrays) {
+  std::vector<KnownTensor> tensors;
+  for (const Array& array : arrays) {
+    TensorRequest request{array.sizes, array.dtype};
+    const Scoped scoped(cuwhyThread.tensorRequest, &request);
+    const auto shape = lastingShape(log, array.bytes);
+    if (!shape) return {};
+    tensors.push_back({array.bytes, *shape, array.device});
   }
-  auto described = std::make_shared<Executable>(describeExecutable(call.executable));
+  return tensors;
+}
+
+[[gnu::noinline]] std::shared_ptr<const Function> describeFunction(Log& log,
+                                                                   const pjrt::Execution& call,
+                                                                   bool hasOutputs) {
+  auto described = std::make_shared<Function>(Function{describeExecutable(call.executable)});
   if (!hasOutputs) return described;
   forEach(call.outputs, call.deviceCount, described->outputCount, [&](Handle buffer) {
     described->outputs.push_back(describeBuffer(buffer));
     processState<State>().lastDevice = ask<Handle>(Slot::DeviceOfBuffer, buffer);
   });
+  described->recordedOutputs = recordShapes(log, described->outputs);
   return Locked<State>()->executables[call.executable] = described;
+}
+
+// A function's outputs are alike each time, so they are asked about only once.
+std::shared_ptr<const Function> functionOf(Log& log, const pjrt::Execution& call, bool hasOutputs) {
+  {
+    const Locked<State> state;
+    const auto known = state->executables.find(call.executable);
+    if (known != state->executables.end() &&
+        known->second->outputs.size() == known->second->outputCount * call.deviceCount)
+      return known->second;
+  }
+  return describeFunction(log, call, hasOutputs);
 }
 
 bool hasFailedArgument(const pjrt::Execution& call) {
@@ -182,7 +208,7 @@ bool recordFailure(Log& log, const pjrt::Execution& call, const Executable& exec
   return hasFailed;
 }
 
-void recordOutputs(Log& log, const pjrt::Execution& call, const Executable& executable) {
+void recordOutputs(Log& log, const pjrt::Execution& call, const Function& executable) {
   if (executable.aliasedBytes != 0) {
     forEach(call.arguments, call.deviceCount, call.argumentCount, [&](Handle buffer) {
       if (ask<bool>(Slot::IsBufferDeleted, buffer))
@@ -190,9 +216,15 @@ void recordOutputs(Log& log, const pjrt::Execution& call, const Executable& exec
     });
   }
   format::Origin origin = recordOrigin(log, false);
-  auto array = executable.outputs.begin();
-  forEach(call.outputs, call.deviceCount, executable.outputCount,
-          [&](Handle buffer) { beginArray(log, origin, buffer, *array++); });
+  if (const std::span recorded(executable.recordedOutputs); !recorded.empty()) {
+    const size_t count = executable.outputCount;
+    for (size_t i = 0; i < call.deviceCount; ++i)
+      beginTensors(log, origin, call.outputs[i], recorded.subspan(i * count, count));
+  } else {
+    auto array = executable.outputs.begin();
+    forEach(call.outputs, call.deviceCount, executable.outputCount,
+            [&](Handle buffer) { beginArray(log, origin, buffer, *array++); });
+  }
 
   if (executable.temporaryBytes == 0 || executable.outputCount == 0) return;
   origin.flags |= format::Origin::kScratch;
@@ -229,11 +261,11 @@ void recordIfRefused(Log& log, Handle error, TensorRequest request, Handle devic
 
 }  // namespace
 
-Handle execute(void* arguments) {
+[[gnu::hot]] Handle execute(void* arguments) {
   const RealCall real(Slot::Execute, arguments);
   record([&](Log& log) {
     const auto& call = *static_cast<const pjrt::Execution*>(arguments);
-    const auto executable = executableOf(call, real.error == nullptr);
+    const auto executable = functionOf(log, call, real.error == nullptr);
     if (real.error != nullptr) {
       refuseExecution(log, *executable, messageOf(real.error, false),
                       processState<State>().lastDevice);
@@ -273,7 +305,7 @@ Handle compile(void* arguments) {
   return error;
 }
 
-Handle dropBuffer(Slot slot, void* arguments) {
+[[gnu::hot, gnu::flatten]] Handle dropBuffer(Slot slot, void* arguments) {
   const Handle buffer = handleIn(arguments);
   record([&](Log& log) {
     endTensor(log, reinterpret_cast<const void*>(nameOf(buffer)));
