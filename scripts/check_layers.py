@@ -1,6 +1,7 @@
 """Fails if a source includes a header that its folder may not use. Usage: check_layers.py ROOT
 
 analyzer/layers.txt and shim/layers.txt list folders, one a line. Each may use only earlier ones.
+A rule may name no framework: it asks through frameworks.h.
 """
 
 from __future__ import annotations
@@ -57,6 +58,15 @@ def problems_in(root: Path, part: str) -> Iterator[str]:
                 yield f"{name}:{number}: may not include {used}"
 
 
+def frameworks_in_rules(root: Path) -> Iterator[str]:
+    rows = (root / "analyzer/frameworks/frameworks.def").read_text()
+    names = "|".join(re.findall(r"(?m)^FRAMEWORK\((\w+)\)", rows))
+    for source in sorted((root / "analyzer/causes").iterdir()):
+        for found in re.findall(rf"\b(?:{names})\b|frameworks/pytorch\.h", source.read_text()):
+            yield f"{source.relative_to(root)}: a rule may not name {found}"
+
+
 if __name__ == "__main__":
     top = Path(sys.argv[1]).resolve()
-    sys.exit("\n".join(problem for part in OUTSIDE for problem in problems_in(top, part)) or 0)
+    problems = [problem for part in OUTSIDE for problem in problems_in(top, part)]
+    sys.exit("\n".join([*problems, *frameworks_in_rules(top)]) or 0)

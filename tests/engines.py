@@ -73,7 +73,7 @@ def cupy(cuwhy, gpu, fault, **variables):
     )
 
 
-def vllm(cuwhy, gpu, length, share):
+def vllm(cuwhy, gpu, length, share, *options):
     variables = {
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         "VLLM_USE_FLASHINFER_SAMPLER": "0",
@@ -83,7 +83,7 @@ def vllm(cuwhy, gpu, length, share):
         "HF_HUB_OFFLINE": "1",
     }
     command = CACHE / "vllm/bin/python", JOBS / "vllm_server.py", length, share
-    return cuwhy.simulate(gpu, *command, env=variables)
+    return cuwhy.simulate(gpu, *options, *command, env=variables)
 
 
 def llama_cpp(cuwhy, *options, command=("run", "--simulate=1G")):

@@ -7,7 +7,9 @@ import pytest
 from support import ROOT
 
 LAYERS = {
-    "analyzer/layers.txt": "# The order.\nbase\nreport\n",
+    "analyzer/layers.txt": "# The order.\nbase\nreport\nframeworks\ncauses\n",
+    "analyzer/frameworks/frameworks.def": "FRAMEWORK(kJax)\n",
+    "analyzer/causes/leak.cpp": "",
     "analyzer/base/text.h": '#include <string>\n#include "common/file.h"\n',
     "analyzer/report/page.h": '#include "base/text.h"\n#include "simulator/variables.h"\n',
     "shim/layers.txt": "record\ncuda\n",
@@ -22,6 +24,7 @@ MESSAGES = {
         tr("{share:.1f}% of {gpu} is " "idle.", share, gpu);
         trn(count, "One call in {file}", "{n} calls in {file}", file);
     """,
+    "python/c.py": 'tr("Limit")',
     "common/b.def": 'ROW(phrase("Fixes"))',
     "analyzer/po/zh_CN.po": r"""
 msgid ""
@@ -38,6 +41,9 @@ msgstr[0] "{file} 中的 {n} 次调用"
 
 msgid "Fixes"
 msgstr "办法"
+
+msgid "Limit"
+msgstr "上限"
 """,
 }
 
@@ -84,6 +90,11 @@ def test_an_include_against_the_order_fails(cuwhy, source, header):
     assert (result.returncode, line.split(":")[0]) == (1, source)
 
 
+def test_a_rule_may_not_name_a_framework(cuwhy):
+    result = check_layers(cuwhy, {"analyzer/causes/leak.cpp": "isInUse(kJax, facts)"})
+    assert result.stderr == "analyzer/causes/leak.cpp: a rule may not name kJax\n"
+
+
 def test_a_complete_catalogue_passes(cuwhy):
     result = translations(cuwhy, MESSAGES, "--check")
     assert (result.returncode, result.stderr) == (0, "")
@@ -93,6 +104,7 @@ def test_a_complete_catalogue_passes(cuwhy):
     ("old", "new", "word"),
     [
         ('"办法"', '""', "missing"),
+        ('"上限"', '""', "missing"),
         ("ROW(", 'ROW(phrase("New"), ', "missing"),
         ('phrase("Fixes")', "", "obsolete"),
         ('msgid "Fixes"', '#, fuzzy\nmsgid "Fixes"', "fuzzy"),

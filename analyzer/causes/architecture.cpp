@@ -4,6 +4,7 @@
 
 #include "causes/phrases.h"
 #include "causes/queries.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -106,16 +107,13 @@ Texts describeGap(const ArchitectureGap& gap, const Facts& facts) {
   return evidence;
 }
 
-Fix compileFor(int capability) {
-  return {
-      tr("Compile your own kernels with -arch=sm_{major}{minor}, or "
-         "TORCH_CUDA_ARCH_LIST={major}.{minor}.",
-         capability / 10, capability % 10)};
+Fix compileFor(int capability, const Facts& facts) {
+  return fixOr(tr("Compile your own kernels with -arch=sm_{capability}.", capability),
+               Remedy::CompileKernels, facts, {.count = capability});
 }
 
-Fix rebuildEngine() {
-  return {
-      tr("Build the TensorRT engine again, on the GPU and with the TensorRT that will run it.")};
+Fix rebuildEngine(const Facts& facts) {
+  return *fixFor(frameworkWith(Remedy::RebuildEngine, facts), Remedy::RebuildEngine, facts);
 }
 
 }  // namespace cuwhy

@@ -24,7 +24,7 @@ std::optional<ArchitectureGap> findArchitectureGap(const Facts& facts);
 Texts describeGap(const ArchitectureGap& gap, const Facts& facts);
 
 // For a GPU of that capability.
-Fix compileFor(int capability);
-Fix rebuildEngine();
+Fix compileFor(int capability, const Facts& facts);
+Fix rebuildEngine(const Facts& facts);
 
 }  // namespace cuwhy

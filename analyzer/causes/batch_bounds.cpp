@@ -2,7 +2,7 @@
 
 #include "base/text_lines.h"
 #include "causes/rest_of_pass.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -56,7 +56,7 @@ Seen sumUp(const std::vector<Holder>& tensors, int64_t vocabulary) {
   Seen seen;
   for (const Holder& holder : tensors) {
     seen.all += holder.bytes;
-    seen.isCheckpointed = seen.isCheckpointed || isInCheckpoint(holder.stack);
+    seen.isCheckpointed = seen.isCheckpointed || isIn(Code::Recomputes, holder.stack);
     if (isMatrixOrSequence(holder) && vocabulary != 0 &&
         std::abs(holder.shape->sizes.back() - vocabulary) < kShardPadding) {
       seen.logits += holder.bytes;
@@ -133,7 +133,7 @@ std::optional<BatchBounds> findBatchBounds(const Shortage& shortage,
            std::min(static_cast<uint64_t>(rest.vocabulary), kLargestVocabulary);
   };
   const auto [leastEach, mostEach] = bytesOfALogit(facts, rest);
-  const bool recomputes = seen.isCheckpointed || isInCheckpoint(facts.failure->stack);
+  const bool recomputes = seen.isCheckpointed || isIn(Code::Recomputes, facts.failure->stack);
   const uint64_t layer = rest.largestLayer != 0 ? rest.largestLayer : seen.largest;
   const uint64_t leastExtra = std::max(logitsOf(fewestTokens(tensors, batchSize, rows)) * leastEach,
                                        recomputes && !isBackward ? kLeastRecomputed * layer : 0);

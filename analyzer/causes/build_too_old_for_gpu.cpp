@@ -14,10 +14,10 @@ std::pair<int, int> firstCudaFor(int capability) {
   return {capability >= 80 ? 11 : 10, 0};
 }
 
-std::vector<Fix> installBuildFor(int capability) {
+std::vector<Fix> installBuildFor(int capability, const Facts& facts) {
   const auto [major, minor] = firstCudaFor(capability);
   return {{tr("Install a build of the framework for CUDA {major}.{minor} or later.", major, minor)},
-          compileFor(capability)};
+          compileFor(capability, facts)};
 }
 
 Finding adviseOnUnknownDirection(const std::optional<int>& capability, const Facts& facts) {
@@ -31,16 +31,18 @@ Finding adviseOnUnknownDirection(const std::optional<int>& capability, const Fac
                 "A GPU above the list needs a newer "
                 "build (CUDA 12.8 or later for an RTX 50), and one below it an older build."),
        fixOr({}, Remedy::ListKernels, facts).text})}};
-  if (capability) finding.fixes.push_back(compileFor(*capability));
+  if (capability) finding.fixes.push_back(compileFor(*capability, facts));
   return finding;
 }
 
-Finding adviseForNewGpu(const ErrorReport& error, const std::optional<int>& capability) {
+Finding adviseForNewGpu(const std::optional<int>& capability, const Facts& facts) {
+  const ErrorReport& error = facts.error();
   if (error.is(ErrorKind::EngineMismatch))
-    return {.summary = tr("the engine was built for an earlier GPU"), .fixes = {rebuildEngine()}};
+    return {.summary = tr("the engine was built for an earlier GPU"),
+            .fixes = {rebuildEngine(facts)}};
   if (!error.is(ErrorKind::CompilerLacksGpu) && capability) {
     return {.summary = tr("the GPU is newer than those that this build has kernels for"),
-            .fixes = installBuildFor(*capability)};
+            .fixes = installBuildFor(*capability, facts)};
   }
   const auto [major, minor] = firstCudaFor(capability.value_or(0));
   return {
@@ -57,7 +59,7 @@ Answer rules::buildTooOldForGpu(const Facts& facts) {
   if (const auto gap = findArchitectureGap(facts)) {
     if (gap->older == ArchitectureGap::Older::Gpu) return No{"the GPU is the older"};
     Finding finding = gap->older == ArchitectureGap::Older::Build
-                          ? adviseForNewGpu(facts.error(), gap->capabilities.gpu)
+                          ? adviseForNewGpu(gap->capabilities.gpu, facts)
                           : adviseOnUnknownDirection(gap->capabilities.gpu, facts);
     finding.confidence = gap->confidence;
     finding.evidence = describeGap(*gap, facts);
@@ -79,7 +81,7 @@ Answer rules::buildTooOldForGpu(const Facts& facts) {
       tr("cuBLAS {version} is older than this {gpu} (compute capability {major}.{minor})",
          cublas->version, gpu->name, gpu->major, gpu->minor),
       {citeFailure(facts), tr("The library is {path}.", cublas->path)},
-      installBuildFor(gpu->major * 10 + gpu->minor)};
+      installBuildFor(gpu->major * 10 + gpu->minor, facts)};
 }
 
 Answer rules::mayBeOldBuild(const Facts& facts) {

@@ -1,7 +1,6 @@
 // A checkpoint was loaded onto the GPU, beside the model that it is meant for.
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
-#include "frameworks/pytorch.h"
 
 namespace cuwhy {
 namespace {
@@ -13,13 +12,13 @@ constexpr Share kNeighboursWorthNaming{1, 4};   // of the GPU
 
 Answer rules::checkpointLoad(const Shortage& shortage) {
   const Facts& facts = shortage.facts;
-  const bool isLoading = isLoadingCheckpoint(shortage.failure.stack);
+  const bool isLoading = isIn(Code::LoadsCheckpoint, shortage.failure.stack);
   const Stack* stack = isLoading ? &shortage.failure.stack : nullptr;
   uint64_t bytes = 0;
   for (const Holder& holder : facts.holders) {
     // What has become a parameter or an optimizer's state is no copy.
     if (holder.category != Category::Other || !holder.name.empty() ||
-        !isLoadingCheckpoint(holder.stack))
+        !isIn(Code::LoadsCheckpoint, holder.stack))
       continue;
     bytes += holder.bytes;
     if (stack == nullptr) stack = &holder.stack;
@@ -40,8 +39,7 @@ Answer rules::checkpointLoad(const Shortage& shortage) {
                         place, Size{bytes + shortage.requested}, beside)
                    : tr("{place} holds {size}, beside {rest} that the job held anyway.", place,
                         Size{bytes}, beside),
-       tr("Tensors go back to the device that saved them, and load_state_dict copies them "
-          "again.")});
+       tr("Its tensors are put on the GPU, and the model then makes its own copy of them.")});
   if (shortage.neighbours >= kNeighboursWorthNaming.of(shortage.total))
     finding.evidence.push_back(
         tr("Other processes hold {size} of that GPU.", Size{shortage.neighbours}));

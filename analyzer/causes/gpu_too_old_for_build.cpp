@@ -13,12 +13,11 @@ constexpr int kLeastCapabilityForBfloat16 = 80;
 Finding adviseForOldGpu(const Facts& facts, const Capabilities& known) {
   const ErrorReport& error = facts.error();
   if (error.is(ErrorKind::EngineMismatch))
-    return {.summary = tr("the engine was built for a newer GPU"), .fixes = {rebuildEngine()}};
+    return {.summary = tr("the engine was built for a newer GPU"), .fixes = {rebuildEngine(facts)}};
   if (error.is(ErrorKind::AttentionNeedsLaterGpu)) {
-    return {
-        .summary = tr("FlashAttention needs a newer GPU"),
-        .fixes = {{tr("Use another attention: in Transformers, pass attn_implementation=\"sdpa\" "
-                      "or \"eager\".")}}};
+    constexpr Remedy kRemedy = Remedy::AvoidFlashAttention;
+    return {.summary = tr("FlashAttention needs a newer GPU"),
+            .fixes = {*fixFor(frameworkWith(kRemedy, facts), kRemedy, facts)}};
   }
   if (error.is(ErrorKind::TypeUnfitForDevice)) {
     return {.summary = tr("the job's device cannot compute in this type"),
@@ -40,8 +39,11 @@ Finding adviseForOldGpu(const Facts& facts, const Capabilities& known) {
   }
   if (error.is(ErrorKind::CompilerLacksGpu)) {
     return {.summary = tr("the CUDA compiler no longer supports a GPU that it was asked for"),
-            .fixes = {{tr("Name only your own GPU in the -gencode options or TORCH_CUDA_ARCH_LIST. "
-                          "If yours is the unsupported one, use an older CUDA Toolkit.")}}};
+            .fixes = {
+                {sentences({fixOr(tr("Name only your own GPU in the -gencode options."),
+                                  Remedy::CompileForOneGpu, facts)
+                                .text,
+                            tr("If yours is the unsupported one, use an older CUDA Toolkit.")})}}};
   }
   Finding finding{.summary = tr("the GPU is older than those that this build has kernels for"),
                   .fixes = {{tr("Install an older build of the framework, for CUDA 12.6 or before, "
@@ -51,7 +53,7 @@ Finding adviseForOldGpu(const Facts& facts, const Capabilities& known) {
   if (known.gpu && known.gpu < kOldestInCuda12)
     finding.fixes = {
         {tr("Use a newer GPU, or build the framework from its source with CUDA 11 or older.")}};
-  if (known.gpu) finding.fixes.push_back(compileFor(*known.gpu));
+  if (known.gpu) finding.fixes.push_back(compileFor(*known.gpu, facts));
   return finding;
 }
 

@@ -2,7 +2,6 @@
 #include "causes/rule.h"
 #include "causes/training_budget.h"
 #include "frameworks/frameworks.h"
-#include "frameworks/pytorch.h"
 
 namespace cuwhy {
 namespace {

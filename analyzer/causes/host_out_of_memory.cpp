@@ -4,7 +4,7 @@
 #include "causes/process_ends.h"
 #include "causes/rule.h"
 #include "frameworks/activity.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -43,7 +43,8 @@ Fix useLessRam(const Facts& facts) {
                orFailedLine(placeOf(stack, facts)))};
   }
   if (host.available) return {tr("Use a smaller or more quantised model, or a shorter context.")};
-  if (const auto fix = fixFor(Remedy::MapCheckpoint, facts); fix && isLoadingCheckpoint(stack))
+  if (const auto fix = fixFor(Remedy::MapCheckpoint, facts);
+      fix && isIn(Code::LoadsCheckpoint, stack))
     return *fix;
   if (activityOf(facts) == Activity::Loading) {
     return {

@@ -1,7 +1,7 @@
 // A line that worked earlier now asks for more.
 #include "causes/advice.h"
 #include "causes/rule.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -24,12 +24,11 @@ Text shapeAndSize(const std::optional<TensorShape>& shape, uint64_t bytes) {
   return shape ? tr("{shape} ({size})", shape->text(), Size{bytes}) : verbatim(formatSize(bytes));
 }
 
-Text limitDimension(size_t dimension, int64_t size, const Stack& stack) {
-  if (isInHuggingFaceTrainer(stack, "evaluation_loop"))
-    return tr(
-        "Keep dimension {dimension} at {size} or less, which has fitted: lower "
-        "per_device_eval_batch_size, or truncate the samples.",
-        dimension, size);
+Text limitDimension(size_t dimension, int64_t size, const Stack& stack, const Facts& facts) {
+  if (const auto fix =
+          fixFor(frameworkThat(Code::GathersPredictions, stack), Remedy::LimitEvaluation, facts,
+                 {.count = size, .dimension = dimension}))
+    return fix->text;
   return dimension == 0
              ? tr("Keep dimension {dimension} at {size} or less, which has fitted: split this "
                   "batch, or shorten its samples.",
@@ -77,7 +76,7 @@ Answer rules::inputGrew(const Shortage& shortage) {
                        tr("an input grew, from {before} to {now} in dimension {dimension}", earlier,
                           grown.shape->sizes[*dimension], *dimension),
                        {evidence});
-  finding.fixes = {{limitDimension(*dimension, earlier, grown.stack),
+  finding.fixes = {{limitDimension(*dimension, earlier, grown.stack, facts),
                     {{}, {{"size", static_cast<double>(earlier)}}}}};
   return finding;
 }

@@ -36,6 +36,8 @@ Text describeGrowth(const LeakingLine& line, const Leak& leak, const Facts& fact
                     : !line.shape  ? trn(line.count, "{n} block", "{n} blocks")
                     : line.shape->fills(line.bytes, line.count)
                         ? tr("{count} x {shape}", line.count, line.shape->text())
+                    : poolOwner(facts).pool == Framework::Pool::Arena
+                        ? trn(line.count, "{n} tensor", "{n} tensors")
                         : tr("tensors of several shapes");
   return tr("{size} from {place} is still alive ({what}), and it gains {growth} each {unit}.",
             Size{line.bytes}, placeOf(line.stack, facts), what, Size{line.bytesEachTime},
@@ -127,8 +129,9 @@ Text releaseKeeper(const Keeper& keeper, const Facts& facts) {
 Text stopLeak(const Leak& leak, const Facts& facts) {
   const LeakingLine& line = leak.lines.front();
   const Text place = placeOf(line.stack, facts);
-  if (isInHuggingFaceTrainer(line.stack, "evaluation_loop"))
-    return fixFor(&kTransformers, Remedy::UseLess, facts, {.activity = Activity::Gathering})->text;
+  if (const auto fix = fixFor(frameworkThat(Code::GathersPredictions, line.stack), Remedy::UseLess,
+                              facts, {.activity = Activity::Gathering}))
+    return fix->text;
   if (const auto kept = keeperOf(leak, facts)) return releaseKeeper(kept->keeper, facts);
   const auto fix =
       fixFor(facts.coverage.tensors && line.shape ? &poolOwner(facts) : nullptr,

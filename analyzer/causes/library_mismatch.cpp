@@ -169,10 +169,12 @@ Finding explainMismatchedLibrary(const ErrorReport& error) {
 }
 
 // Empty if the error names no mismatch.
-std::optional<Finding> explainStatedMismatch(const ErrorReport& error) {
+std::optional<Finding> explainStatedMismatch(const Facts& facts) {
+  const ErrorReport& error = facts.error();
   if (error.is(ErrorKind::EngineMismatch) && !error.is(ErrorKind::NoKernelsForGpu))
-    return Finding{.summary = tr("the engine was built by another version of TensorRT"),
-                   .fixes = {rebuildEngine()}};
+    return Finding{.summary = tr("the engine was built by another version of {framework}",
+                                 frameworkWith(Remedy::RebuildEngine, facts)->name),
+                   .fixes = {rebuildEngine(facts)}};
   if (error.is(ErrorKind::ToolkitMismatch)) {
     if (error.library != "CUDA") {
       return Finding{
@@ -201,7 +203,7 @@ std::optional<Finding> explainStatedMismatch(const ErrorReport& error) {
 
 Answer rules::statedMismatch(const Facts& facts) {
   const ErrorReport& error = facts.error();
-  auto finding = explainStatedMismatch(error);
+  auto finding = explainStatedMismatch(facts);
   if (!finding || wasRefusedMemory(facts)) return No{"the error names no mismatch"};
   // Windows, and an extension's loader, say much the same for a library that is missing.
   const bool mayBeMissing =

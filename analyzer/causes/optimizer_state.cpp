@@ -1,10 +1,11 @@
 // Parameters, gradients and optimizer state do not fit, whatever the batch size.
+#include "base/text_lines.h"
 #include "causes/advice.h"
 #include "causes/rule.h"
 #include "causes/savings.h"
 #include "causes/training_budget.h"
 #include "frameworks/activity.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -59,7 +60,7 @@ std::optional<Fix> shardTheModel(const Shortage& shortage, const TrainingBudget&
       minusOrZero(kAdvisedFill.of(shortage.safeLimit()),
                   budget.beside + std::max(budget.wholeBatch, budget.activations) +
                       kGathered.of(budget.parameters));
-  const bool isSharded = std::ranges::any_of(shortage.facts.holders, isInSharding, &Holder::stack);
+  const bool isSharded = hasHolderIn(Code::Shards, shortage.facts);
   const auto tool = fixForPool(Remedy::Shard, shortage.facts);
   if (room < kMiB || isSharded || !tool) return std::nullopt;
   const uint64_t gpus = std::max<uint64_t>((whole + room - 1) / room, 2);
@@ -73,7 +74,6 @@ std::optional<Fix> shardTheModel(const Shortage& shortage, const TrainingBudget&
 
 std::vector<Fix> lightenTraining(const Shortage& shortage, const TrainingBudget& budget) {
   std::vector<Fix> fixes;
-  const bool isTrainer = isInHuggingFaceTrainer(shortage.failure.stack);
   const uint64_t room =
       kAdvisedFill.of(minusOrZero(shortage.safeLimit(), budget.beside + budget.activations));
   if (budget.stepScratch != 0 && budget.model() <= room) {
@@ -83,14 +83,14 @@ std::vector<Fix> lightenTraining(const Shortage& shortage, const TrainingBudget&
   if (const Size bare{budget.parameters + budget.gradients};
       budget.state != 0 && bare.bytes <= room) {
     const Size withEightBits{bare.bytes + budget.state / 4};
-    const Text sgd = isTrainer ? verbatim("optim=\"sgd\"") : tr("SGD without momentum");
+    const Text sgd =
+        fixOr(tr("SGD without momentum"), Remedy::DropOptimizerState, shortage.facts).text;
     const auto eightBits = fixForPool(Remedy::QuantiseOptimizer, shortage.facts);
     const bool offersEightBits = eightBits && withEightBits.bytes <= room;
     fixes.push_back(
         {offersEightBits
              ? tr("Use a lighter optimizer: {adam} needs {adamSize} in all, and {sgd} {sgdSize}.",
-                  isTrainer ? verbatim("optim=\"adamw_bnb_8bit\"") : eightBits->text, withEightBits,
-                  sgd, bare)
+                  eightBits->text, withEightBits, sgd, bare)
              : tr("Use a lighter optimizer: {sgd} needs {size}.", sgd, bare)});
     fixes.back().saves =
         budget.model() + budget.stepScratch - (offersEightBits ? withEightBits : bare).bytes;
@@ -112,6 +112,15 @@ std::vector<Fix> lightenTraining(const Shortage& shortage, const TrainingBudget&
   }
   if (auto sharding = shardTheModel(shortage, budget)) fixes.push_back(std::move(*sharding));
   return fixes;
+}
+
+// Most libraries keep their optimizers in a folder of that name.
+bool isInOptimizer(const Stack& stack) {
+  return std::ranges::any_of(stack, [](const Frame& frame) {
+    return frame.isPython && !frame.isUsers &&
+           (containsAny(frame.file, {"/optimizer/", "/optimizers/"}) ||
+            frameworkThat(Code::Optimizes, frame.file, frame.function) != nullptr);
+  });
 }
 
 Fix trainLessOrMove(const Shortage& shortage, const TrainingBudget& budget) {

@@ -12,7 +12,6 @@ constexpr Share kLargeBlock{1, 2};
 // More than this, outside the pool of the framework that failed, is another framework's.
 constexpr Share kSecondFramework{1, 3};
 constexpr uint64_t kLargestContextAndLibraries = 2 * kGiB;
-constexpr int kXlaPercent = 75;
 
 bool isEarly(const Holder& block, const Facts& facts) {
   uint64_t before = 0;
@@ -20,6 +19,20 @@ bool isEarly(const Holder& block, const Facts& facts) {
     if (other.firstTime < block.firstTime) before += other.bytes / other.count;
   }
   return before < block.bytes / 4;
+}
+
+// Its share of the GPU may tell whose it is.
+Fix resizeUnknownBlock(uint64_t fits, std::optional<int> percent, const Facts& facts) {
+  for (const Framework* framework : frameworks()) {
+    if (framework->defaultPercent != percent) continue;
+    if (auto fix = fixFor(framework, Remedy::ResizeUpFrontBlock, facts, {.bytes = fits})) {
+      fix->text =
+          sentences({tr("That share is the default of {framework}.", framework->name), fix->text});
+      return *fix;
+    }
+  }
+  return {
+      tr("Have that library take {size} at most, or take memory only as it needs it.", Size{fits})};
 }
 
 }  // namespace
@@ -85,15 +98,8 @@ Answer rules::heldUpFrontBlock(const Shortage& shortage) {
   // What else the job is about to ask for is unknown, so half of what could stay does.
   const uint64_t fits =
       minusOrZero(block.bytes, minusOrZero(shortage.needed(), shortage.limit())) / 2;
-  finding.fixes = {
-      fixFor(framework, Remedy::ResizeUpFrontBlock, facts, {.bytes = fits})
-          .value_or(
-              percent == kXlaPercent
-                  ? Fix{tr("That share is XLA's default. Let it take memory only as it needs it."),
-                        {{{"XLA_PYTHON_CLIENT_PREALLOCATE", "false"}}}}
-                  : Fix{tr("Have that library take {size} at most, or take memory only as it needs "
-                           "it.",
-                           Size{fits})})};
+  finding.fixes = {fixFor(framework, Remedy::ResizeUpFrontBlock, facts, {.bytes = fits})
+                       .value_or(resizeUnknownBlock(fits, percent, facts))};
   return finding;
 }
 

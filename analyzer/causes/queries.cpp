@@ -5,7 +5,7 @@
 #include <set>
 
 #include "facts/statuses.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 
@@ -58,7 +58,7 @@ bool wasRefusedHostMemory(const Facts& facts) {
   const Failure& failure = *facts.failure;
   if (const RecordedCall* call = failure.refusal()) return allocatesHostMemory(*call);
   return failure.call.name.find("Host") != std::string::npos ||
-         (!failure.requested && isPinningMemory(failure.stack));
+         (!failure.requested && isIn(Code::PinsMemory, failure.stack));
 }
 
 bool libraryGaveUp(const Facts& facts) {
@@ -73,12 +73,15 @@ bool isShortOfUnseenMemory(const Facts& facts) {
 }
 
 bool isBareLibraryError(const Facts& facts) {
-  constexpr std::array kTypes{"RuntimeError", "InternalError",   "UnknownError",    "ExternalError",
-                              "LogicError",   "XlaRuntimeError", "JaxRuntimeError", "SystemError"};
+  constexpr std::array kGeneralTypes{"RuntimeError", "LogicError", "SystemError"};
   const Exception* exception = facts.exception();
-  return !facts.coverage.run && exception != nullptr && exception->stack.empty() &&
-         std::ranges::count(kTypes, exception->type) != 0 &&
-         !facts.error().is(ErrorKind::SameOnCpu);
+  if (facts.coverage.run || exception == nullptr || !exception->stack.empty() ||
+      facts.error().is(ErrorKind::SameOnCpu))
+    return false;
+  return std::ranges::count(kGeneralTypes, exception->type) != 0 ||
+         std::ranges::any_of(frameworks(), [&](const Framework* framework) {
+           return std::ranges::count(framework->exceptions, exception->type) != 0;
+         });
 }
 
 bool gainedMuchUnseen(const Facts& facts) {

@@ -1,7 +1,6 @@
 // Processes of one job share one GPU, although each could have had its own.
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
-#include "frameworks/pytorch.h"
 
 namespace cuwhy {
 namespace {
@@ -61,7 +60,7 @@ void explainMisplaced(const Facts& facts, const JobProcess& largest, Finding& fi
              ? fixOr(choose, Remedy::ChooseGpuByRank, facts,
                      {.place = place, .process = largest.process, .device = largest.device})
              : Fix{choose});
-  if (isLoadingCheckpoint(largest.stack))
+  if (isIn(Code::LoadsCheckpoint, largest.stack))
     addFix(finding, fixForPool(Remedy::LoadOnHostInRanks, facts));
 }
 

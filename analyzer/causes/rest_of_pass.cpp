@@ -4,7 +4,7 @@
 
 #include "base/text_lines.h"
 #include "causes/rule.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -66,7 +66,7 @@ bool changesResolution(const ModelPart& part) {
 
 // Under FSDP, each rank has only its part of a weight's rows.
 int64_t shardsOf(const Facts& facts) {
-  if (std::ranges::none_of(facts.holders, isInSharding, &Holder::stack)) return 1;
+  if (!hasHolderIn(Code::Shards, facts)) return 1;
   std::set<int> ranks;
   for (const ProcessFacts& process : facts.processes) ranks.insert(process.rank.value_or(0));
   return std::ssize(ranks);

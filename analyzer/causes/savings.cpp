@@ -5,7 +5,7 @@
 #include "causes/advice.h"
 #include "causes/rule.h"
 #include "frameworks/activity.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {
@@ -29,8 +29,8 @@ std::optional<Fix> advise(Remedy remedy, uint64_t saves, uint64_t lacking, const
 }
 
 uint64_t savedByCheckpointing(const TrainingBudget& budget, const Facts& facts) {
-  const bool isOn = isInCheckpoint(facts.failure->stack) ||
-                    std::ranges::any_of(facts.holders, isInCheckpoint, &Holder::stack);
+  const bool isOn =
+      isIn(Code::Recomputes, facts.failure->stack) || hasHolderIn(Code::Recomputes, facts);
   if (isOn || budget.layers < kFewestLayers) return 0;
   return kSavedByCheckpointing.of(budget.inLayers - budget.inLayers / budget.layers);
 }

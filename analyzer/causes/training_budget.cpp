@@ -4,7 +4,7 @@
 
 #include "base/text_lines.h"
 #include "common/size.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 #include "frameworks/tensor_makers.h"
 
 namespace cuwhy {

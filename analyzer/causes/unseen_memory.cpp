@@ -3,7 +3,7 @@
 #include "causes/advice.h"
 #include "causes/rule.h"
 #include "frameworks/activity.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {

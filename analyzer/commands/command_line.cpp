@@ -74,9 +74,7 @@ int execute(const Invocation& invocation) {
     throw InputError(tr("{problem}; see cuwhy --help", describeParseError(error)));
   }
   if (parser.app.get_subcommands().empty()) {
-    throw InputError(
-        tr("name a command: run, explain, fix, fit, log, repro, export, clean or doctor; see cuwhy "
-           "--help"));
+    throw InputError(tr("name a command, such as run or explain; see cuwhy --help"));
   }
   return parser.exitCode;
 }

@@ -3,6 +3,7 @@
 
 #include "base/diagnostics.h"
 #include "base/input_error.h"
+#include "base/language.h"
 #include "commands/command_line.h"
 #include "doctor/survey.h"
 #include "job/gpu_probe.h"
@@ -17,9 +18,18 @@ bool isReaderGone() {
   return std::ferror(stdout) != 0 && poll(&output, 1, 0) == 1 && (output.revents & POLLERR) != 0;
 }
 
+// For python/cuwhy, whose sentences are in the same catalogue. The words are a template and values.
+constexpr std::string_view kTranslatorRole = "cuwhy-translate";
+
+int translate(const std::vector<std::string>& words) {
+  const Text text(words.at(1).c_str(), nullptr, {words.begin() + 2, words.end()});
+  return std::fputs(render(text).c_str(), stdout) < 0 ? kUnusableInput : 0;
+}
+
 int start(const std::vector<std::string>& words) {
   int failure = kUnusableInput;
   try {
+    if (words.at(0) == kTranslatorRole) return translate(words);
     if (const std::string& role = words.at(0);
         role == kProbeRole || role == kWatcherRole || role == kSurveyRole) {
       enterRole();

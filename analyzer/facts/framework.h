@@ -45,6 +45,24 @@ struct FrameSign {
   Activity activity = Activity::Unknown;
 };
 
+// What a rule may ask of a stack.
+enum class Code : uint8_t {
+  LoadsCheckpoint,
+  PinsMemory,
+  Recomputes,  // activations, in the backward pass
+  Shards,      // a model over several GPUs
+  Optimizes,
+  TurnsOffGradients,
+  GathersPredictions,  // a trainer's loop over the evaluation data
+};
+
+// A frame whose file's path has `file`, and whose function's name has `function`.
+struct CodeSign {
+  Code code;
+  std::string_view file;
+  std::string_view function;
+};
+
 // A block from the driver is of this kind if a native function's name on its stack has `function`.
 struct BlockSign {
   std::string_view function;
@@ -101,6 +119,12 @@ enum class Remedy : uint8_t {
   Freeze,                        // a model; this is only the words for how
   Shard,                         // likewise
   QuantiseOptimizer,             // likewise
+  DropOptimizerState,            // likewise
+  LimitEvaluation,               // to `count` in `dimension`
+  CompileKernels,                // for the capability `count`
+  CompileForOneGpu,
+  RebuildEngine,
+  AvoidFlashAttention,
   FuseAttention,
   FindBatchByTrying,
   MapCheckpoint,  // into RAM, in place of reading it
@@ -116,6 +140,7 @@ struct RemedyDetails {
   double fraction = 0;
   int64_t count = 0;
   int64_t pieces = 0;
+  size_t dimension = 0;
   Activity activity = Activity::Unknown;
   Category category = Category::Other;
   bool isAtBatchOne = false;
@@ -131,11 +156,15 @@ struct Framework {
   std::vector<std::string_view> logSigns;  // words anywhere in a log that show that the job uses it
   // Adds the figures that it prints apart from its error.
   void (*readLog)(const SearchText& log, ErrorReport& report) = nullptr;
+  std::vector<std::string_view> exceptions;  // its classes for an error of a CUDA library
   std::vector<FrameSign> frames;
+  std::vector<CodeSign> code;
   std::vector<BlockSign> blocks;
   // Whether its out-of-memory message means that the driver refused, and not only its own pool.
   bool refusesOnlyForDriver = false;
-  bool onlyInfers = false;   // it has no optimizer and no autograd
+  bool onlyInfers = false;  // it has no optimizer and no autograd
+  // It builds a graph in every forward pass, unless a frame shows Code::TurnsOffGradients.
+  bool hasGradientsOn = false;
   bool checksGemms = false;  // their shapes and types, before it calls cuBLAS
   bool keepsKvCache = false;
   bool isServer = false;  // it gives a share of the GPU to its weights and its KV cache
@@ -146,6 +175,8 @@ struct Framework {
   Label (*readLabel)(const std::string& label) = nullptr;
   // How many copies of the trained parameters that model's optimizer keeps; empty if unknown.
   std::optional<uint64_t> (*stateCopiesOf)(const Model& model) = nullptr;
+  // Whether that optimizer's step takes as much again as the trained parameters, for a moment.
+  bool (*stepTakesScratch)(const Model& model, const Facts& facts) = nullptr;
 
   // How the pool that its tensors lie in takes memory from the driver.
   enum class Pool : uint8_t {
@@ -175,6 +206,7 @@ struct Framework {
   };
   UpFront upFront = UpFront::Never;
   bool (*isUpFrontCall)(const Stack& stack) = nullptr;
+  int defaultPercent = 0;  // of the GPU, if no other framework takes that share
 
   // Empty if it has no way to do that.
   std::optional<Fix> (*fixFor)(Remedy remedy, const RemedyDetails& details,

@@ -1,6 +1,6 @@
 #include "fit/observer.h"
 
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 

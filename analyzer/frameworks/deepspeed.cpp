@@ -31,6 +31,7 @@ const Framework kDeepSpeed{
                {"/deepspeed/runtime/zero/stage", "step", Activity::Optimizing},
                {"/deepspeed/ops/adam/", "", Activity::Optimizing},
                {"/deepspeed/runtime/", "backward", Activity::Training}},
+    .code = {{Code::Shards, "/deepspeed/runtime/zero/"}},
     .fixFor = deepSpeedFix};
 
 }  // namespace cuwhy

@@ -9,6 +9,13 @@
 #include "errors/messages.h"
 
 namespace cuwhy {
+namespace {
+
+const Framework& frameworkOf(const Model& model) {
+  return model.framework != nullptr ? *model.framework : kPyTorch;
+}
+
+}  // namespace
 
 std::span<const Framework* const> frameworks() {
   static constexpr std::array kAll{
@@ -129,13 +136,48 @@ const Framework* frameworkOfPackage(const std::string& package) {
 }
 
 Bytes stateBytesOf(const Model& model) {
-  const Framework& framework = model.framework != nullptr ? *model.framework : kPyTorch;
+  const Framework& framework = frameworkOf(model);
   const auto copies =
       framework.stateCopiesOf != nullptr ? framework.stateCopiesOf(model) : std::nullopt;
   return copies ? Bytes(model.trainedBytes * *copies) : std::nullopt;
 }
 
 bool hasOption(const Model& model, const char* option) { return contains(model.options, option); }
+
+bool stepTakesScratch(const Model& model, const Facts& facts) {
+  const auto takesScratch = frameworkOf(model).stepTakesScratch;
+  return takesScratch != nullptr && takesScratch(model, facts);
+}
+
+const Framework* frameworkThat(Code code, std::string_view file, std::string_view function) {
+  for (const Framework* framework : frameworks()) {
+    for (const CodeSign& sign : framework->code) {
+      if (sign.code == code && contains(file, sign.file) && contains(function, sign.function))
+        return framework;
+    }
+  }
+  return nullptr;
+}
+
+const Framework* frameworkThat(Code code, const Stack& stack) {
+  for (const Frame& frame : stack) {
+    if (const Framework* framework = frameworkThat(code, frame.file, frame.function))
+      return framework;
+  }
+  return nullptr;
+}
+
+bool hasHolderIn(Code code, const Facts& facts) {
+  return std::ranges::any_of(facts.holders,
+                             [&](const Holder& holder) { return isIn(code, holder.stack); });
+}
+
+bool mayHaveGradientsOn(const Facts& facts) {
+  const auto used = frameworksInUse(facts);
+  return (used.empty() || std::ranges::any_of(used, &Framework::hasGradientsOn)) &&
+         std::ranges::none_of(used, &Framework::onlyInfers) &&
+         !isIn(Code::TurnsOffGradients, stackOfError(facts));
+}
 
 void addRole(const PythonFrame& frame, CodeRole& role) {
   if (role.module == nullptr && frame.module != 0) role.module = &frame;
@@ -160,6 +202,13 @@ std::optional<Fix> fixFor(const Framework* framework, Remedy remedy, const Facts
                           const RemedyDetails& details) {
   if (framework == nullptr || framework->fixFor == nullptr) return std::nullopt;
   return framework->fixFor(remedy, details, facts);
+}
+
+const Framework* frameworkWith(Remedy remedy, const Facts& facts) {
+  const auto found = std::ranges::find_if(frameworks(), [&](const Framework* framework) {
+    return fixFor(framework, remedy, facts).has_value();
+  });
+  return found != frameworks().end() ? *found : nullptr;
 }
 
 std::vector<const Framework*> frameworksInUse(const Facts& facts) {

@@ -50,8 +50,17 @@ const Framework* frameworkOfPackage(const std::string& package);
 Bytes stateBytesOf(const Model& model);
 bool hasOption(const Model& model, const char* option);
 
-// In transformers' Trainer, and in a function of it whose name begins so.
-bool isInHuggingFaceTrainer(const Stack& stack, const char* function = "");
+// Whether the optimizer's step takes as much again as the trained parameters, for a moment.
+bool stepTakesScratch(const Model& model, const Facts& facts);
+
+// The framework that has code of that kind in this frame, or on this stack. May be null.
+const Framework* frameworkThat(Code code, std::string_view file, std::string_view function);
+const Framework* frameworkThat(Code code, const Stack& stack);
+inline bool isIn(Code code, const Stack& stack) { return frameworkThat(code, stack) != nullptr; }
+bool hasHolderIn(Code code, const Facts& facts);
+
+// It may be in a framework with gradients on, and no frame is known to turn them off.
+bool mayHaveGradientsOn(const Facts& facts);
 
 // Gives the frame to each framework that knows roles.
 void addRole(const PythonFrame& frame, CodeRole& role);
@@ -65,6 +74,9 @@ Fix emptyContainer(const Text& variable, const char* toHost);
 // Empty for null, and if the framework has no way to do that.
 std::optional<Fix> fixFor(const Framework* framework, Remedy remedy, const Facts& facts,
                           const RemedyDetails& details = {});
+
+// The first of all that has a way to do that, in use or not. May be null.
+const Framework* frameworkWith(Remedy remedy, const Facts& facts);
 
 // Those on the failure's stack, and those that its message or its log shows.
 std::vector<const Framework*> frameworksInUse(const Facts& facts);

@@ -87,6 +87,7 @@ const Framework kJax{
                  {"BufferAssignment OOM Debugging", 4, ErrorKind::None, readBufferStatistics},
                  {"ran out of memory trying to allocate", 4, ErrorKind::None, readXla}},
     .logSigns = {"XlaRuntimeError", "JaxRuntimeError"},
+    .exceptions = {"XlaRuntimeError", "JaxRuntimeError"},
     .plumbing = {"-packages/jax/", "-packages/jaxlib/"},
     .readLabel = readJaxLabel,
     .pool = Framework::Pool::Arena,
@@ -94,6 +95,7 @@ const Framework kJax{
     .isPoolKnownByLibrary = true,
     .addRole = addJaxRole,
     .upFront = Framework::UpFront::ShareByDefault,
+    .defaultPercent = 75,
     .fixFor = jaxFix};
 
 }  // namespace cuwhy

@@ -17,7 +17,9 @@ std::optional<Fix> lightningFix(Remedy remedy, const RemedyDetails& details,
 
 }  // namespace
 
-const Framework kLightning{
-    .name = "Lightning", .packages = {"lightning", "pytorch_lightning"}, .fixFor = lightningFix};
+const Framework kLightning{.name = "Lightning",
+                           .packages = {"lightning", "pytorch_lightning"},
+                           .code = {{Code::TurnsOffGradients, "", "validation_step"}},
+                           .fixFor = lightningFix};
 
 }  // namespace cuwhy

@@ -1,7 +1,7 @@
 #include "frameworks/loop_roles.h"
 
 #include "frameworks/activity.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 LoopRole loopRoleOf(const std::vector<const PythonFrame*>& stack) {
@@ -10,7 +10,7 @@ LoopRole loopRoleOf(const std::vector<const PythonFrame*>& stack) {
   for (const PythonFrame* frame : stack) {
     const std::string& file = frame->file;
     const std::string& function = frame->function;
-    role.gathersShards |= !isInModule && isFileOfSharding(file);
+    role.gathersShards |= !isInModule && frameworkThat(Code::Shards, file, function) != nullptr;
     if (frame->module != 0) {
       isInModule = true;
       role.modelCall = frame->caller;

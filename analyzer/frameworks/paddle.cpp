@@ -69,6 +69,8 @@ std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const 
       return Fix{
           tr("Turn gradients off while the model is evaluated, and only then: call it inside "
              "`with paddle.set_grad_enabled(model.training):`.")};
+    case Remedy::LoadOnHost:
+      return Fix{tr("Pass return_numpy=True to paddle.load.")};
     case Remedy::EmptyContainer:
       return emptyContainer(place, ".item(), .numpy()");
     case Remedy::Freeze:
@@ -86,8 +88,12 @@ const Framework kPaddle{
     .name = "Paddle",
     .packages = {"paddle"},
     .messages = {{"Out of memory error on GPU", 7, ErrorKind::None, readPaddle}},
+    .exceptions = {"ExternalError"},
     .frames = {{"/paddle/optimizer/", "", Activity::Optimizing},
                {"/paddle/", "backward", Activity::Training}},
+    .code = {{Code::LoadsCheckpoint, "/paddle/framework/io.py", "load"},
+             {Code::Recomputes, "/paddle/distributed/fleet/recompute/"},
+             {Code::Shards, "/paddle/distributed/fleet/meta_parallel/sharding/"}},
     .plumbing = {"-packages/paddle/", "<decorator-gen-", "-packages/decorator"},
     .stateCopiesOf = countPaddleState,
     .poolLibrary = "libphi",

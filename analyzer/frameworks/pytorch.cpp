@@ -110,14 +110,6 @@ void addPyTorchRole(const PythonFrame& frame, CodeRole& role) {
                              isIn("/torch/utils/checkpoint.py") || isIn("/_aot_autograd/");
 }
 
-bool hasFrame(const Stack& stack, std::initializer_list<std::string_view> functions,
-              const char* file = "") {
-  return std::ranges::any_of(stack, [&](const Frame& frame) {
-    return frame.file.find(file) != std::string::npos &&
-           SearchText(frame.function).hasAny(functions);
-  });
-}
-
 // With `option`, "key:value", in the place of any other value for that key.
 std::string withOption(const std::string& options, const std::string& option) {
   const std::string key = option.substr(0, option.find(':'));
@@ -193,6 +185,12 @@ std::optional<uint64_t> countTorchState(const Model& model) {
   if (isOneOf({"Adagrad", "ASGD", "Muon", "Lion"})) return 1;
   if (isOneOf({"SGD", ""})) return count("momentum");
   return std::nullopt;
+}
+
+// From PyTorch 2 on, an adaptive optimizer makes its denominators for all parameters at once.
+bool usesForeach(const Model& model, const Facts& facts) {
+  return stateBytesOf(model) > 0U && model.optimizer != "SGD" && !hasOption(model, "fused") &&
+         !hasOption(model, "single") && !facts.frameworkVersion.starts_with("1.");
 }
 
 std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
@@ -282,6 +280,13 @@ std::optional<Fix> pyTorchFix(Remedy remedy, const RemedyDetails& details, const
       return Fix{tr("Use float16 (torch.float16, fp16=True or --dtype half), or float32.")};
     case Remedy::ListKernels:
       return Fix{tr("torch.cuda.get_arch_list() shows which GPUs PyTorch's own kernels are for.")};
+    case Remedy::CompileKernels:
+      return Fix{
+          tr("Compile your own kernels with -arch=sm_{major}{minor}, or "
+             "TORCH_CUDA_ARCH_LIST={major}.{minor}.",
+             details.count / 10, details.count % 10)};
+    case Remedy::CompileForOneGpu:
+      return Fix{tr("Name only your own GPU in the -gencode options or TORCH_CUDA_ARCH_LIST.")};
     case Remedy::CheckDevice:
       return Fix{
           tr("Check torch.cuda.is_available(), and that the model and its inputs are on the GPU.")};
@@ -361,7 +366,16 @@ const Framework kPyTorch{
                {"/torch/autograd/__init__.py", "grad", Activity::Training},
                {"", "load_model", Activity::Loading},
                {"", "load_weights", Activity::Loading}},
+    .code = {{Code::LoadsCheckpoint, "/torch/serialization.py", "load"},
+             {Code::PinsMemory, "/pin_memory.py"},
+             {Code::Recomputes, "/torch/utils/checkpoint.py"},
+             {Code::Shards, "/torch/distributed/fsdp/"},
+             {Code::Shards, "/_composable/fsdp/"},
+             {Code::Optimizes, "/torch/optim/"},
+             {Code::TurnsOffGradients, "", "decorate_context"},
+             {Code::TurnsOffGradients, "", "decorate_no_grad"}},
     .refusesOnlyForDriver = true,
+    .hasGradientsOn = true,
     .checksGemms = true,
     .plumbing = {"-packages/torch/", "-packages/triton/"},
     .makers = {{kDdpFile, "_ddp_init_helper", Category::Gradient, kDdpBuckets, true},
@@ -381,6 +395,7 @@ const Framework kPyTorch{
                {"/bitsandbytes/nn/modules.py", "from_prequantized", Category::Parameter},
                {"/bitsandbytes/nn/modules.py", "cuda", Category::Parameter}},
     .stateCopiesOf = countTorchState,
+    .stepTakesScratch = usesForeach,
     .pool = Framework::Pool::Segments,
     .poolLibrary = "libc10_cuda.so",
     .isPoolKnownByLibrary = true,
@@ -389,49 +404,6 @@ const Framework kPyTorch{
     .hasModules = true,
     .addRole = addPyTorchRole,
     .fixFor = pyTorchFix};
-
-bool isLoadingCheckpoint(const Stack& stack) {
-  return std::ranges::any_of(stack, [](const Frame& frame) {
-    return frame.function == "load" && frame.file.ends_with("/torch/serialization.py");
-  });
-}
-
-bool isPinningMemory(const Stack& stack) {
-  return std::ranges::any_of(
-      stack, [](const Frame& frame) { return frame.file.ends_with("/pin_memory.py"); });
-}
-
-bool isInCheckpoint(const Stack& stack) {
-  return std::ranges::any_of(
-      stack, [](const Frame& frame) { return frame.file.ends_with("/torch/utils/checkpoint.py"); });
-}
-
-bool isInSharding(const Stack& stack) {
-  return std::ranges::any_of(stack,
-                             [](const Frame& frame) { return isFileOfSharding(frame.file); });
-}
-
-bool isFileOfSharding(std::string_view file) {
-  return containsAny(
-      file, {"/torch/distributed/fsdp/", "/_composable/fsdp/", "/deepspeed/runtime/zero/"});
-}
-
-bool isInOptimizer(const Stack& stack) {
-  return std::ranges::any_of(stack, [](const Frame& frame) {
-    return frame.isPython && !frame.isUsers &&
-           (frame.file.find("/optimizer/") != std::string::npos ||
-            frame.file.find("/torch/optim/") != std::string::npos ||
-            frame.file.find("/optimizers/") != std::string::npos);
-  });
-}
-
-bool mayHaveGradientsOn(const Facts& facts) {
-  const auto used = frameworksInUse(facts);
-  const bool isPyTorch = used.empty() || isInUse(kPyTorch, facts);
-  return isPyTorch && std::ranges::none_of(used, &Framework::onlyInfers) &&
-         !hasFrame(stackOfError(facts),
-                   {"decorate_context", "decorate_no_grad", "evaluation_loop", "validation_step"});
-}
 
 bool isUnderPyTorch(const Definitions& definitions, const format::Origin& origin) {
   const auto stack = definitions.nativeStacks.find(origin.nativeStack);
@@ -449,13 +421,6 @@ std::pair<std::string, std::string> allocatorVariable(
     if (const auto found = environment.find(name); found != environment.end()) return *found;
   }
   return {"PYTORCH_CUDA_ALLOC_CONF", ""};
-}
-
-// From PyTorch 2 on, an adaptive optimizer makes its denominators for all parameters at once.
-bool stepTakesScratch(const Model& model, const Facts& facts) {
-  return (model.framework == nullptr || model.framework == &kPyTorch) && stateBytesOf(model) > 0U &&
-         model.optimizer != "SGD" && !hasOption(model, "fused") && !hasOption(model, "single") &&
-         !facts.frameworkVersion.starts_with("1.");
 }
 
 }  // namespace cuwhy

@@ -71,6 +71,8 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
       return Fix{
           tr("Keep copies on the host between steps: call .numpy() on what is kept from {place}.",
              details.place)};
+    case Remedy::EmptyContainer:
+      return emptyContainer(details.place, ".numpy()");
     case Remedy::UseLess:
       if (!facts.coverage.tensors) return std::nullopt;
       return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};
@@ -96,6 +98,7 @@ const Framework kTensorFlow{
                  "Failed to get convolution algorithm", "failed to create cublas handle",
                  "GEMM launch failed", "Dst tensor is not initialized"},
     .readLog = readPoolStatistics,
+    .exceptions = {"InternalError", "UnknownError"},
     .frames = {{"/keras/", "fit", Activity::Training}},
     .plumbing = {"-packages/tensorflow/", "-packages/keras/"},
     .pool = Framework::Pool::Arena,

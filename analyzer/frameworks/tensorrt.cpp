@@ -25,6 +25,9 @@ std::optional<Fix> tensorRtFix(Remedy remedy, const RemedyDetails& /*details*/,
     return Fix{
         tr("Give the builder a larger workspace, with set_memory_pool_limit or trtexec's "
            "--memPoolSize.")};
+  if (remedy == Remedy::RebuildEngine)
+    return Fix{
+        tr("Build the TensorRT engine again, on the GPU and with the TensorRT that will run it.")};
   if (remedy != Remedy::UseLess) return std::nullopt;
   return Fix{
       tr("Build the engine with smaller largest shapes in its optimization profile, in FP16, or "

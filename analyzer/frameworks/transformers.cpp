@@ -4,6 +4,8 @@
 namespace cuwhy {
 namespace {
 
+constexpr std::string_view kTrainerFile = "/transformers/trainer.py";
+
 std::optional<Fix> useLessInTransformers(const RemedyDetails& details) {
   switch (details.activity) {
     case Activity::Loading:
@@ -54,6 +56,10 @@ std::optional<Fix> trainerFix(Remedy remedy, const RemedyDetails& details, bool 
       return Fix{tr("Set gradient_checkpointing=True.")};
     case Remedy::MixPrecision:
       return Fix{tr("Set bf16=True, or fp16=True on a GPU before Ampere.")};
+    case Remedy::QuantiseOptimizer:
+      return Fix{verbatim("optim=\"adamw_bnb_8bit\"")};
+    case Remedy::DropOptimizerState:
+      return Fix{verbatim("optim=\"sgd\"")};
     case Remedy::FuseOptimizer:
       return Fix{tr("Set optim=\"adamw_torch_fused\", which needs no scratch: {size} in all.",
                     Size{details.bytes})};
@@ -66,9 +72,19 @@ std::optional<Fix> transformersFix(Remedy remedy, const RemedyDetails& details,
                                    const Facts& facts) {
   if (auto fix = remedy == Remedy::UseLess ? useLessInTransformers(details) : std::nullopt)
     return fix;
+  if (remedy == Remedy::AvoidFlashAttention)
+    return Fix{
+        tr("Use another attention: in Transformers, pass attn_implementation=\"sdpa\" or "
+           "\"eager\".")};
+  if (remedy == Remedy::LimitEvaluation)
+    return Fix{
+        tr("Keep dimension {dimension} at {size} or less, which has fitted: lower "
+           "per_device_eval_batch_size, or truncate the samples.",
+           details.dimension, details.count)};
   const Stack& stack = stackOfError(facts);
-  if (isInHuggingFaceTrainer(stack))
-    return trainerFix(remedy, details, isInHuggingFaceTrainer(stack, "evaluation_loop"));
+  if (std::ranges::any_of(stack,
+                          [](const Frame& frame) { return frame.file.ends_with(kTrainerFile); }))
+    return trainerFix(remedy, details, isIn(Code::GathersPredictions, stack));
   if (remedy != Remedy::Checkpoint) return std::nullopt;
   return Fix{tr("Call the model's gradient_checkpointing_enable().")};
 }
@@ -96,13 +112,9 @@ const Framework kTransformers{
                {"/accelerate/", "dispatch_model", Activity::Loading},
                {"/peft/", "prepare_model_for_", Activity::Loading},
                {"", "from_pretrained", Activity::Loading}},
+    .code = {{Code::GathersPredictions, kTrainerFile, "evaluation_loop"},
+             {Code::TurnsOffGradients, "", "evaluation_loop"}},
     .makers = {{"/transformers/cache_utils.py", "", Category::KvCache}},
     .fixFor = transformersFix};
-
-bool isInHuggingFaceTrainer(const Stack& stack, const char* function) {
-  return std::ranges::any_of(stack, [&](const Frame& frame) {
-    return frame.file.ends_with("/transformers/trainer.py") && frame.function.starts_with(function);
-  });
-}
 
 }  // namespace cuwhy

@@ -41,9 +41,9 @@ std::string layerOf(const std::string& path) {
 // Not where the strides have gaps or repeats. Some settings round a block by a part of its size.
 bool explainsSize(const TensorShape& shape, const format::BlockBegin& block) {
   const uint64_t each = block.bytes / countOf(block);
-  // An arena may hand over a whole gap that is much larger.
-  return shape.fills(each) ||
-         (block.origin.pool() == 0 && shape.bytes() <= each && shape.bytes() > each / 4 * 3);
+  // An arena splits a gap only if it is twice as large as the request.
+  const uint64_t least = block.origin.pool() == 0 ? each / 4 * 3 : each / 2;
+  return shape.fills(each) || (shape.bytes() <= each && shape.bytes() > least);
 }
 
 // Stacks that differ only inside libraries are one holder, but a library's model has lines too.

@@ -4,7 +4,7 @@
 
 #include "common/size.h"
 #include "frameworks/activity.h"
-#include "frameworks/pytorch.h"
+#include "frameworks/frameworks.h"
 
 namespace cuwhy {
 namespace {

@@ -69,32 +69,39 @@ Rows growthRows(const Facts& facts) {
   return rows;
 }
 
-// Empty for a job of one process.
-Rows processRows(LiveRun& run, Texts& warnings) {
-  constexpr size_t kMost = 8;
+// What both forms of the view show.
+struct Look {
+  Facts facts;  // of the fullest process
+  Texts warnings;
+  Rows ranks;  // empty for a job of one process
+};
+
+Look lookAt(LiveRun& run, size_t fullest) {
+  constexpr size_t kMostRanks = 8;
+  Look look{run.factsOf(fullest)};
   std::multimap<int, Row> byRank;
-  for (size_t process = 0; process < run.processCount(); ++process) {
-    if (!run.hasAllocated(process)) continue;
-    const Facts facts = run.factsOf(process);
-    if (const auto warning = warnOfRunningLeak(facts); warning && warnings.empty())
-      warnings.push_back(warning->text);
+  const auto add = [&](const Facts& facts) {
+    if (const auto warning = warnOfRunningLeak(facts); warning && look.warnings.empty())
+      look.warnings.push_back(warning->text);
     byRank.emplace(facts.processes.front().rank.value_or(INT32_MAX),
                    Row{{nameOfProcess(facts, 0, false), describeNow(facts)}});
+  };
+  for (size_t process = 0; process < run.processCount(); ++process) {
+    if (!run.hasAllocated(process)) continue;
+    process == fullest ? add(look.facts) : add(run.factsOf(process));
   }
-  Rows rows;
   for (const auto& [rank, row] : byRank) {
-    if (byRank.size() > 1 && rows.size() < kMost) rows.push_back(row);
+    if (byRank.size() > 1 && look.ranks.size() < kMostRanks) look.ranks.push_back(row);
   }
-  if (byRank.size() > kMost)
-    rows.push_back(paragraph(tr("and {count} more", byRank.size() - kMost)));
-  return rows;
-}
+  if (byRank.size() > kMostRanks)
+    look.ranks.push_back(paragraph(tr("and {count} more", byRank.size() - kMostRanks)));
 
-void addRoomWarning(const Facts& facts, Texts& warnings) {
-  const Memory& memory = *facts.memory;
-  if (memory.cap && facts.cap->onlyWarns &&
+  run.addHolders(look.facts);
+  const Memory& memory = *look.facts.memory;
+  if (memory.cap && look.facts.cap->onlyWarns &&
       memory.jobBytes() + memory.context.value_or(0) > *memory.cap)
-    warnings.push_back(tr("The job is over its cap of {cap}.", Size{*memory.cap}));
+    look.warnings.push_back(tr("The job is over its cap of {cap}.", Size{*memory.cap}));
+  return look;
 }
 
 Text waitingHeadline() { return tr("waiting for the first allocation"); }
@@ -104,11 +111,7 @@ Text waitingHeadline() { return tr("waiting for the first allocation"); }
 Document liveView(LiveRun& run, const TerminalStyle& style) {
   const auto process = run.fullestProcess();
   if (!process) return {false, waitingHeadline()};
-  Facts facts = run.factsOf(*process);
-  run.addHolders(facts);
-  Texts warnings;
-  const Rows ranks = processRows(run, warnings);
-  addRoomWarning(facts, warnings);
+  const auto [facts, warnings, ranks] = lookAt(run, *process);
   return {facts.isSimulated(),
           describeNow(facts),
           {tr("q quits")},
@@ -135,11 +138,7 @@ Document liveView(LiveRun& run, const TerminalStyle& style) {
 Texts liveLines(LiveRun& run) {
   const auto process = run.fullestProcess();
   if (!process) return {fromCuwhy(waitingHeadline(), false)};
-  Facts facts = run.factsOf(*process);
-  run.addHolders(facts);
-  Texts warnings;
-  processRows(run, warnings);
-  addRoomWarning(facts, warnings);
+  const auto [facts, warnings, ranks] = lookAt(run, *process);
   Texts lines{
       fromCuwhy(join({describeNow(facts), facts.memory->tensors ? describeTensors(facts) : Text()},
                      Separator::Semicolon),

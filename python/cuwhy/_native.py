@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import shutil
 import subprocess
@@ -39,6 +40,7 @@ def run_folder() -> str | None:
     return os.environ.get("CUWHY_RUN_FOLDER") if shim else None
 
 
+@functools.lru_cache
 def command() -> str:
     """The one that came with this package, since a kernel's PATH often lacks its environment."""
     for distribution in metadata.distributions(name="cuwhy"):
@@ -50,10 +52,11 @@ def command() -> str:
     raise Error("the cuwhy command is not installed with this package, nor on the PATH")
 
 
-def ask(*arguments: str, text: str = "") -> str:
+def ask(*arguments: str, text: str = "", role: str = "cuwhy") -> str:
     """What the command prints, given that text as its input."""
     result = subprocess.run(
-        [command(), *arguments],
+        [role, *arguments],
+        executable=command(),
         input=text,
         capture_output=True,
         encoding="utf-8",
@@ -62,3 +65,8 @@ def ask(*arguments: str, text: str = "") -> str:
     if result.returncode != 0:
         raise Error(result.stderr.strip())
     return result.stdout
+
+
+def tr(template: str, *values: object) -> str:
+    """In the reader's language, from the command's catalogue. The values fill it in order."""
+    return ask(template, *map(str, values), role="cuwhy-translate")

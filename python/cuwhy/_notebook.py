@@ -17,6 +17,7 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from . import _native, report
+from ._native import tr
 
 MAGIC = re.compile(r"\s*%%cuwhy[ \t]*$", re.MULTILINE)
 # Other errors are not worth the time that a report takes.
@@ -37,7 +38,7 @@ def load(shell: Any) -> None:
 def restart_under_cuwhy(shell: Any) -> None:
     """The kernel keeps its process id and its ports, so whoever launched it just reconnects."""
     if not hasattr(shell, "kernel"):
-        raise UsageError("cuwhy is not recording. Start IPython with `cuwhy run ipython`.")
+        raise UsageError(tr("cuwhy is not recording. Start IPython with `cuwhy run ipython`."))
     arguments = map(os.fsdecode, Path("/proc/self/cmdline").read_bytes().split(b"\0")[1:-1])
     command = [_native.command(), "run", "--quiet", "--"]
     # Whatever would stop the new kernel must show while this one still lives.
@@ -50,11 +51,12 @@ def restart_under_cuwhy(shell: Any) -> None:
             os.dup2(getattr(stream, "_original_stdstream_copy", None) or number, number)
         os.execv(command[0], command)
 
-    # The error gets out first, and stops the cells that were queued for this kernel.
-    threading.Timer(1, restart).start()
-    raise UsageError(
+    notice = tr(
         "cuwhy is restarting the kernel to record it. Its variables are gone: run your cells again."
     )
+    # The error gets out first, and stops the cells that were queued for this kernel.
+    threading.Timer(1, restart).start()
+    raise UsageError(notice)
 
 
 def comment_out_magic(lines: list[str]) -> list[str]:

@@ -17,6 +17,7 @@ from collections.abc import Generator
 import pytest
 
 from . import _native, report
+from ._native import tr
 
 # These tell the inner pytest which test to run, and the descriptor for its reports.
 TEST_VARIABLE, REPORTS_VARIABLE = "CUWHY_PYTEST_TEST", "CUWHY_PYTEST_REPORTS"
@@ -80,7 +81,8 @@ def limit_of(marker: pytest.Mark) -> int:
     given = [*marker.args, *marker.kwargs.values()]
     size = re.fullmatch(r"(\d+(?:\.\d+)?) ?([KMGT])(?:I?B)?", " ".join(map(str, given)).upper())
     if not size:
-        pytest.fail(f'gpu_memory takes one size, such as "6G", not {given}', pytrace=False)
+        problem = tr('gpu_memory takes one size, such as "6G", not {given}', given)
+        pytest.fail(problem, pytrace=False)
     return int(float(size[1]) * 1024 ** " KMGT".index(size[2]))
 
 
@@ -113,7 +115,7 @@ def run_inside_cuwhy(item: pytest.Item, runs: str) -> list[pytest.TestReport]:
             for line in file
         ]
     if not reports or reports[-1].when != "teardown":
-        ending = f"The test's process ended with {result.returncode} before the test did."
+        ending = tr("The test's process ended with {code} before the test did.", result.returncode)
         pytest.fail(f"{ending}\n{result.stdout[-4000:]}", pytrace=False)
     for each in reports:
         each.nodeid = item.nodeid
@@ -137,7 +139,8 @@ def judge(call: pytest.TestReport, limit: int, runs: str) -> None:
         call.sections.append(("cuwhy", "\n\n".join(paragraphs(runs))))
     elif call.passed and peak > limit:
         call.outcome = "skipped" if hasattr(call, "wasxfail") else "failed"
-        over = f"GPU memory peaked at {peak / 2**20:.1f} MiB, over its {limit / 2**20:.1f} MiB"
+        sizes = (f"{size / 2**20:.1f} MiB" for size in (peak, limit))
+        over = tr("GPU memory peaked at {peak}, over its {limit}", *sizes)
         call.longrepr = "\n\n".join([over, *paragraphs(runs)[1:]])
 
 

@@ -1,6 +1,7 @@
 #include "record/upcalls.h"
 
 #include "cuda/failure_detail.h"
+#include "frameworks/module_calls.h"
 #include "frameworks/pytorch/autograd.h"
 #include "python/agent.h"
 #include "python/stack.h"
@@ -15,13 +16,10 @@ namespace cuwhy::upcall {
 }
 
 int numberOfModuleCall(std::string_view file, std::string_view function) {
-  // In PyTorch, where `self` has moved into a cell, the other of the two functions has it.
-  constexpr std::array<std::pair<std::string_view, std::string_view>, kModuleCalls> kCalls{
-      {{"module.py", "_call_impl"},
-       {"module.py", "_wrapped_call_impl"},
-       {"/paddle/nn/layer/layers.py", "__call__"}}};
-  for (size_t i = 0; i < kCalls.size(); ++i) {
-    if (function == kCalls[i].second && file.ends_with(kCalls[i].first)) return static_cast<int>(i);
+  static_assert(cuwhy::kModuleCalls.size() == kModuleCalls);
+  for (size_t i = 0; i < kModuleCalls; ++i) {
+    const ModuleCall& call = cuwhy::kModuleCalls[i];
+    if (function == call.function && file.ends_with(call.file)) return static_cast<int>(i);
   }
   return -1;
 }

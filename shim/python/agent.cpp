@@ -165,6 +165,13 @@ Object lastHandle(Object /*self*/, Object /*arguments*/) {
   return CALL(Object, PyLong_FromUnsignedLongLong, std::exchange(cuwhyThread.lastHandle, 0));
 }
 
+// dlpack_address(capsule). DLPack's tensor begins with the address of its data.
+Object dlpackAddress(Object /*self*/, Object arguments) {
+  const auto* tensor = CALL(const uint64_t*, PyCapsule_GetPointer,
+                            CALL(Object, PyTuple_GetItem, arguments, ssize_t{0}), "dltensor");
+  return tensor != nullptr ? CALL(Object, PyLong_FromUnsignedLongLong, *tensor) : nullptr;
+}
+
 // sources(): the text of each of the shim's Python files, by its name without the suffix.
 Object sources(Object /*self*/, Object /*arguments*/) {
   Object all = CALL(Object, PyDict_New);
@@ -188,6 +195,7 @@ Object loadAgent() {
                             method("local_of", localOf),
                             method("is_first_local", isFirstLocal),
                             method("last_handle", lastHandle),
+                            method("dlpack_address", dlpackAddress),
                             method("sources", sources)};
   constexpr int kFileInput = 257;
   Object globals = python::dictionaryOf(natives);

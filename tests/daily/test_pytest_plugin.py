@@ -65,3 +65,13 @@ def test_it_simulates_where_there_is_no_gpu(cuwhy):
     cuwhy.script(TESTS, "test_a.py")
     command = [sys.executable, "-m", "pytest", "-p", "cuwhy._pytest_plugin", "-k", "refused"]
     assert "1 passed" in cuwhy.bare(*command, env=INSTALLED).stdout
+
+
+def test_it_speaks_chinese(cuwhy):
+    cuwhy.script(TESTS, "test_a.py")
+    command = [sys.executable, "-m", "pytest", "-p", "cuwhy._pytest_plugin", "--cuwhy-gpu=4G"]
+    result = cuwhy.bare(*command, env={**INSTALLED, "LANGUAGE": "zh", "LC_ALL": "zh_CN.UTF-8"})
+    assert "4 failed, 3 passed, 1 skipped" in result.stdout
+    assert "显存峰值为 102.0 MiB，超过了 100.0 MiB 的上限" in result.stdout  # noqa: RUF001
+    for english in ("Holders", "before the test did", "one size"):
+        assert english not in result.stdout

@@ -141,3 +141,21 @@ def test_each_block_of_a_drivers_pool_is_its_own_lines(cuwhy):
     }
     assert (sizes["small"], sizes["large"]) == (20 << 20, 64 << 20)
     assert sum(holder["bytes"] for holder in report["holders"]) == report["memory"]["direct"]
+
+
+def test_a_sparse_field_has_its_shape_and_only_its_pointers(cuwhy):
+    job = """
+        import taichi as ti
+        ti.init(arch=ti.cuda, enable_fallback=False, offline_cache=False, device_memory_GB=0.25)
+        dense = ti.field(ti.f64, shape=(2000, 2000))
+        sparse = ti.field(ti.f32)
+        ti.root.pointer(ti.ij, 512).dense(ti.ij, 8).place(sparse)
+        dense[0, 0] = 1
+        volumes = [ti.ndarray(ti.f32, shape=(8192, 8192)) for _ in range(4)]
+    """
+    cuwhy.simulate("1G", PYTHON, cuwhy.script(job, prelude="")[1])
+    shaped = [each for each in cuwhy.explain()["holders"] if each["shape"]]
+    holders = {sources_in(each["stack"])[0].split()[0]: each for each in shaped}
+    assert (holders["dense"]["shape"], holders["sparse"]["shape"]) == ([2000, 2000], [4096, 4096])
+    # A pointer and a lock for each cell.
+    assert holders["sparse"]["bytes"] == pytest.approx(512 * 512 * 16, abs=4096)

@@ -64,6 +64,12 @@ def test_an_evaluation_keeps_its_graphs(cuwhy):
     assert_passes(paddle(cuwhy, "128M", "paddle_loop.py", "evaluate-cured"))
 
 
+def test_a_checkpoint_can_be_loaded_on_the_host(cuwhy):
+    report = diagnose(cuwhy, paddle(cuwhy, "120M", "paddle_loop.py", "load"), "checkpoint-load")
+    assert "return_numpy=True" in text_of(report)
+    assert_passes(paddle(cuwhy, "120M", "paddle_loop.py", "load-cured"))
+
+
 def test_a_refusal_in_the_backward_pass_has_its_forward_line(cuwhy):
     result = paddle(cuwhy, "120M", "paddle_loop.py", "backward")
     failure = cuwhy.explain()["failure"]

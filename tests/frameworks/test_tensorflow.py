@@ -4,13 +4,29 @@ import json
 
 from cures import assert_passes, diagnose, value_in
 from engines import TENSORFLOW, compare_counters, tensorflow, with_empty_cusolver
-from support import MiB, sources_in
+from support import MiB, sources_in, text_of
 
 
 def test_live_bytes_equal_get_memory_info(cuwhy):
     own, recorded = compare_counters(cuwhy, tensorflow(cuwhy, "2G", "none"))
     assert len(set(own)) == 4
     assert recorded == own
+    (added,) = (
+        each["args"]
+        for each in cuwhy.log("--call=tensorAlloc")
+        if sources_in(each["stack"]) == ["shifted = square + 1"] and each["args"]["size"] > MiB
+    )
+    assert (added["dtype"], added["shape"]) == ("float32", [2048, 2048])
+
+
+def test_a_leak_has_its_keeper(cuwhy):
+    report = diagnose(cuwhy, tensorflow(cuwhy, "2G", "leak", 400), "leak")
+    kept = report["holders"][0]
+    assert (kept["name"], kept["dtype"], kept["shape"]) == ("Mul", "float16", [2048, 2048])
+    assert kept["kept_by"] == "history"
+    assert "several shapes" not in text_of(report)
+    assert ".numpy()" in text_of(report)
+    assert_passes(tensorflow(cuwhy, "2G", "leak-cured", 400))
 
 
 def test_an_eager_refusal_has_its_operator_and_line(cuwhy):

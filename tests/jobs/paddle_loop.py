@@ -58,3 +58,8 @@ if fault == "backward":
     table = paddle.create_parameter([4096, 4096], "float32")
     loss = table[:1].sum()
     loss.backward()
+
+if fault.startswith("load"):
+    wide = nn.Linear(4096, 4096)
+    paddle.save(wide.state_dict(), "wide.pdparams")
+    wide.set_state_dict(paddle.load("wide.pdparams", return_numpy=fault == "load-cured"))

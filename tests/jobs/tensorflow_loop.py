@@ -44,3 +44,7 @@ if fault == "eager":
     product = squared @ large
 if fault == "graph":
     train_step(tf.zeros((48000, 2048)))
+history = []
+for _ in range(200 if fault.startswith("leak") else 0):
+    scores = tf.cast(square > 0, tf.float16)
+    history.append(scores.numpy()[:1] if fault == "leak-cured" else scores * 2)

@@ -26,6 +26,18 @@ def users_line(traceback: str) -> tuple[str, str]:
     return (found["file"], found["line"]) if found else ("", "0")
 
 
+def bytes_in_tree(branch: Any) -> int:
+    """Of a child of the root. Sparse fields have only pointers here; their cells are in a pool."""
+    root, start = branch.parent, branch.offset_bytes_in_parent_cell
+    starts = [root.get_ch(i).offset_bytes_in_parent_cell for i in range(root.get_num_ch())]
+    return int(min([root.cell_size_bytes, *(each for each in starts if each > start)]) - start)
+
+
+def scaled_to(size: int, parts: list[list[Any]]) -> list[list[Any]]:
+    dense = sum(part[2] for part in parts) or 1
+    return [[dtype, shape, own * size // dense, *line] for dtype, shape, own, *line in parts]
+
+
 class Taichi(Tensors):
     def __init__(self, ndarray: type, field: type, program: Any) -> None:
         self.kinds = (ndarray,)
@@ -50,9 +62,9 @@ class Taichi(Tensors):
             for dtype, shape, size, *line in fields:
                 tell_shape(0, dtype, shape, size, whole, *line)
 
-    def trees(self) -> list[list[tuple[Any, ...]]]:
+    def trees(self) -> list[list[list[Any]]]:
         """The placed fields of each, in the order in which the trees were built."""
-        trees: dict[int, list[tuple[Any, ...]]] = {}
+        branches: dict[tuple[int, int], tuple[Any, list[list[Any]]]] = {}
         seen: set[int] = set()
         # A component of a vector field is a field too.
         fields = [members_of(field).get("vars") or [] for field in instances(self.field)]
@@ -65,11 +77,16 @@ class Taichi(Tensors):
             shape = [node.get_shape_along_axis(i) for i in range(node.num_active_indices())]
             shape += [len(components)] * (len(components) > 1)
             line = users_line(members_of(components[0]).get("declaration_tb", ""))
-            root = node
-            while root.parent is not None:
-                root = root.parent
-            trees.setdefault(root.id, []).append((dtype, shape, bytes_of(shape, each), *line))
-        return [trees[root] for root in sorted(trees)]
+            while node.parent.parent is not None:
+                node = node.parent
+            if node.parent.cell_size_bytes == 0:  # its tree has not been built
+                continue
+            branch = branches.setdefault((node.parent.id, node.id), (node, []))
+            branch[1].append([dtype, shape, bytes_of(shape, each), *line])
+        trees: dict[int, list[list[Any]]] = {}
+        for (root, _), (node, parts) in sorted(branches.items()):
+            trees.setdefault(root, []).extend(scaled_to(bytes_in_tree(node), parts))
+        return list(trees.values())
 
 
 def find() -> Tensors | None:

@@ -1,11 +1,13 @@
 // TensorFlow has one BFCAllocator for each GPU. A Tensor's constructor tells the shape, and the
-// profiler's note on the thread tells the operator.
+// profiler's note on the thread tells the operator. An element-wise kernel takes its block first,
+// and makes the Tensor once it has been launched.
 #include "record/tensors.h"
 
 #include <cstdlib>
 
 #include "cuda/driver.h"
 #include "frameworks/hook.h"
+#include "record/origin.h"
 #include "record/process.h"
 #include "record/tensor_pool.h"
 
@@ -26,6 +28,19 @@ struct NewTensor {
 };
 
 constinit thread_local const NewTensor* newTensor __attribute__((tls_model("initial-exec"))){};
+
+// An element-wise kernel's result, which is recorded when its shape is known.
+struct Result {
+  const void* block = nullptr;
+  const void* library = nullptr;
+  uint64_t askedBytes = 0;
+  uint64_t bytes = 0;
+  int device = 0;
+  format::Origin origin{};
+};
+
+constinit thread_local Result waiting __attribute__((tls_model("initial-exec"))){};
+constinit thread_local Result* newResult __attribute__((tls_model("initial-exec"))){};
 
 struct GpuAllocator {
   std::atomic<const void*> object = nullptr;
@@ -89,6 +104,23 @@ void withRequest(const void* library, const Work& work) {
   work();
 }
 
+// With the shape of `newTensor`, if that has the result's size.
+void recordWaitingResult() {
+  if (waiting.block == nullptr) return;
+  const Result result = std::exchange(waiting, {});
+  Log* log = Process::current().logIfOpen();
+  if (log == nullptr) return;
+  ownWork([&] {
+    withRequest(result.library, [&] {
+      TensorRequest& request = *cuwhyThread.tensorRequest;
+      const TensorLabel shapeless{.name = request.label->name, .hasShape = false};
+      if (denseBytes(request) != result.askedBytes) request = {.label = &shapeless};
+      beginTensor(*log, result.origin, reinterpret_cast<uintptr_t>(result.block), result.bytes,
+                  result.device);
+    });
+  });
+}
+
 // With what was too small to split off, as get_memory_info counts it.
 uint64_t sizeOfBlock(const void* allocator, const void* block, uint64_t asked) {
   const auto size =
@@ -140,7 +172,10 @@ NEAREST_HOOK(void*, allocate, "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20Alloc
     withRequest(library, [&] {
       if (block == nullptr)
         return refuseTensor(*log, bytes, allocator->device, {{"limit", allocator->limit}});
-      beginTensor(*log, block, sizeOfBlock(object, block, bytes), deviceOf(*allocator, block));
+      const uint64_t whole = sizeOfBlock(object, block, bytes);
+      const int device = deviceOf(*allocator, block);
+      if (newResult == nullptr) return beginTensor(*log, block, whole, device);
+      *newResult = {block, library, bytes, whole, device, recordOrigin(*log, false)};
     });
   });
   return block;
@@ -148,10 +183,28 @@ NEAREST_HOOK(void*, allocate, "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20Alloc
 
 NEAREST_HOOK(void, release, "_ZN3tsl12BFCAllocator13DeallocateRawEPv", const void* object,
              void* block) {
+  if (block == waiting.block) recordWaitingResult();
   Log* log = Process::current().logIfOpen();
   if (log != nullptr && block != nullptr && findAllocator(object) != nullptr)
     ownWork([&] { endTensor(*log, block); });
   real_release(vtableOf(object))(object, block);
+}
+
+// A block that proves to be scratch memory is recorded at the next of these calls, or its release.
+SOLE_HOOK(void*, allocateForKernel, "_mlir_ciface_tf_alloc", Word context, Word count, Word size,
+          Word output, Word inputCount, Word inputs) {
+  recordWaitingResult();
+  const Scoped scoped(newResult, &waiting);
+  return real_allocateForKernel()(context, count, size, output, inputCount, inputs);
+}
+
+SOLE_HOOK(void, wrapBlock,
+          "_ZN10tensorflow6TensorC1ENS_8DataTypeERKNS_11TensorShapeEPNS_12TensorBufferE",
+          Word tensor, uint32_t dtype, const void* shape, Word buffer) {
+  const NewTensor made{shape, dtype};
+  const Scoped scoped(newTensor, &made);
+  recordWaitingResult();
+  real_wrapBlock()(tensor, dtype, shape, buffer);
 }
 
 // One of the constructors has no last argument, and ignores it.

@@ -1,0 +1,36 @@
+"""TensorFlow's eager tensors, for the search for what keeps them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from native import dlpack_address
+from objects import from_module, members_of
+from tensors import Tensors, bytes_of
+
+
+class TensorFlow(Tensors):
+    def __init__(self, tensor: Any, to_dlpack: Any) -> None:
+        self.tensor = tensor
+        self.kinds = (tensor,)
+        self.to_dlpack = to_dlpack
+
+    def address(self, tensor: Any) -> int:
+        if type(tensor) is not self.tensor or "/device:GPU:" not in tensor.backing_device:
+            return 0
+        try:
+            return dlpack_address(self.to_dlpack(tensor))
+        except Exception:  # a variable's handle, or another type that DLPack lacks
+            return 0
+
+    def size(self, tensor: Any) -> int:
+        return bytes_of(tensor._shape_tuple(), 1)
+
+
+def find() -> Tensors | None:
+    tensor = from_module("tensorflow.python.framework.ops", "EagerTensor")
+    to_dlpack = from_module("tensorflow.python._pywrap_tfe", "TFE_ToDlpackCapsule")
+    # In asynchronous mode, a tensor may still be waiting for a thread that needs the GIL.
+    context = members_of(from_module("tensorflow.python.eager.context", "_context"))
+    is_usable = tensor and to_dlpack and not context.get("_default_is_async")
+    return TensorFlow(tensor, to_dlpack) if is_usable else None
