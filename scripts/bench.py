@@ -152,11 +152,11 @@ def training(options: Options) -> None:
     row(f"added for each of its {events} events", each, "{:.0f} ns")
 
 
-def compare_step(name: str, job: list[str], starts: int, steps_each: int) -> None:
+def compare_step(name: str, job: list[str], starts: int, steps_each: int, target: str) -> None:
     sides = {"bare": [*WARNING, *BARE, *job], "cuwhy": [*WARNING, *job]}
     samples = mean_steps(sides, starts, steps_each)
-    row(f"{name}'s step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
-    row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
+    row(f"{name}, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
+    row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", target)
 
 
 def paddle(options: Options) -> None:
@@ -164,14 +164,16 @@ def paddle(options: Options) -> None:
     with tempfile.TemporaryDirectory() as folder:
         variables = map("=".join, engines.paddle_environment(Path(folder)).items())
         job = [str(engines.PADDLE), str(ROOT / "tests/jobs/timed_paddle_steps.py")]
-        compare_step("Paddle", ["env", *variables, *job], options.starts, 4)
+        compare_step("Paddle's step", ["env", *variables, *job], options.starts, 4, "1.05")
 
 
 def jax(options: Options) -> None:
     subprocess.check_call([ROOT / "scripts/setup", "engines"])
-    job = [str(engines.JAX[0]), str(ROOT / "tests/jobs/timed_jax_steps.py")]
     # Choosing kernels takes a while at each start, and changes nothing here.
-    compare_step("JAX", ["env", "XLA_FLAGS=--xla_gpu_autotune_level=0", *job], options.starts, 100)
+    job = ["env", "XLA_FLAGS=--xla_gpu_autotune_level=0", str(engines.JAX[0])]
+    job.append(str(ROOT / "tests/jobs/timed_jax_steps.py"))
+    compare_step("JAX's step", [*job, "transformer"], options.starts, 20, "1.05")
+    compare_step("JAX's shortest step", [*job, "perceptron"], options.starts, 100, "")
 
 
 def allocation(_: Options) -> None:
