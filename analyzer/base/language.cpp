@@ -79,8 +79,8 @@ std::string_view templateOf(const Text::Content& content, Language language) {
 }
 
 std::string renderList(const Text::Content& content, Language language) {
-  constexpr std::array kEnglish{"", ", ", "; ", " "};
-  constexpr std::array kChinese{"", "、", "；", ""};
+  constexpr std::array kEnglish{"", ", ", ", ", "; ", " "};
+  constexpr std::array kChinese{"", "、", "，", "；", ""};
   std::string result;
   for (const Text::Value& value : content.values) {
     if (!result.empty()) {

@@ -30,6 +30,7 @@ struct Size {
 enum class Separator : uint8_t {
   None,
   Comma,      // names: "a, b"
+  Phrases,    // about one thing: "a, b"
   Semicolon,  // clauses: "a; b"
   Sentence,   // whole sentences
 };

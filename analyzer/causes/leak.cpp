@@ -32,13 +32,12 @@ Text unitOf(const Leak& leak) {
 }
 
 Text describeGrowth(const LeakingLine& line, const Leak& leak, const Facts& facts) {
-  const Text what = line.isRegrown ? tr("one tensor that is joined up")
-                    : !line.shape  ? trn(line.count, "{n} block", "{n} blocks")
+  const Text what = line.isRegrown      ? tr("one tensor that is joined up")
+                    : !line.shape       ? trn(line.count, "{n} block", "{n} blocks")
+                    : !line.hasOneShape ? tr("tensors of several shapes")
                     : line.shape->fills(line.bytes, line.count)
                         ? tr("{count} x {shape}", line.count, line.shape->text())
-                    : poolOwner(facts).pool == Framework::Pool::Arena
-                        ? trn(line.count, "{n} tensor", "{n} tensors")
-                        : tr("tensors of several shapes");
+                        : trn(line.count, "{n} tensor", "{n} tensors");
   return tr("{size} from {place} is still alive ({what}), and it gains {growth} each {unit}.",
             Size{line.bytes}, placeOf(line.stack, facts), what, Size{line.bytesEachTime},
             unitOf(leak));

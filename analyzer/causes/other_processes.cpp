@@ -19,7 +19,7 @@ Text describeNeighbour(const Neighbour& neighbour) {
   const Text details = join({tr("process {pid}", neighbour.pid),
                              neighbour.user.empty() ? Text() : tr("user {name}", neighbour.user),
                              neighbour.isGraphics ? tr("graphics") : Text()},
-                            Separator::Comma);
+                            Separator::Phrases);
   const Text who =
       tr("{program} ({details})",
          neighbour.name.empty() ? tr("an unnamed program") : verbatim(neighbour.name), details);

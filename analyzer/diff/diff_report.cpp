@@ -87,7 +87,7 @@ Text describeChange(const HolderChange& change) {
   if (change.before == 0 || change.after == 0) {
     detail = join({verbatim(shape && hasOneShape ? shape->text() : ""),
                    change.after == 0 ? tr("only in the first run") : Text()},
-                  Separator::Comma);
+                  Separator::Phrases);
   } else {
     const bool isReshaped =
         hasOneShape && change.shapeBefore && shape && change.shapeBefore != shape;
@@ -97,7 +97,7 @@ Text describeChange(const HolderChange& change) {
   const bool isNamed = change.name.find_first_not_of("*.") != std::string::npos;
   return join({verbatim(isNamed ? "`" + change.name + "`" : ""),
                change.isCopyOfModel ? tr("a second copy of the model") : wordFor(category), detail},
-              Separator::Comma);
+              Separator::Phrases);
 }
 
 Rows changeRows(const Comparison& comparison, size_t most) {
@@ -112,7 +112,7 @@ Rows changeRows(const Comparison& comparison, size_t most) {
     const Facts& facts = change.isOfSecond ? comparison.second : comparison.first;
     rows.push_back({{signedSize(change.bytes),
                      join({describeChange(change), line != nullptr ? lineOf(*line, facts) : Text()},
-                          Separator::Comma)}});
+                          Separator::Phrases)}});
   }
   if (comparison.changes.size() > most) {
     rows.push_back({{signedSize(rest), trn(comparison.changes.size() - most, "in {n} smaller group",
@@ -127,7 +127,7 @@ Row runRow(const Facts& facts) {
            join({facts.failure ? tr("at its failure ({cause})", idOf(verdict.cause))
                                : tr("at the peak"),
                  describePosition(facts)},
-                Separator::Comma)}};
+                Separator::Phrases)}};
 }
 
 Rows differenceRows(const Comparison& comparison) {

@@ -26,6 +26,7 @@ struct LeakingLine {
   uint64_t count = 0;
   uint64_t bytesEachTime = 0;
   bool isRegrown = false;  // one tensor that is replaced by a longer one, as torch.cat does
+  bool hasOneShape = true;
 };
 
 struct Leak {

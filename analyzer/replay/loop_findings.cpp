@@ -25,7 +25,8 @@ void addLine(Leak& leak, LeakingLine line) {
   if (line.bytes > same->bytes) std::swap(line, *same);
   same->bytes += line.bytes;
   same->bytesEachTime += line.bytesEachTime;
-  if (line.shape == same->shape) same->count += line.count;
+  same->count += line.count;
+  same->hasOneShape = same->hasOneShape && line.hasOneShape && line.shape == same->shape;
 }
 
 }  // namespace
@@ -112,9 +113,13 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
     }
     // What is kept over accumulated passes may go at the end of the step.
     if (!hasFailed && times < 5) continue;
-    addLine(leak, {symbols.stackOf(definitions_, site.origin), definitions_.shape(site.shape),
-                   hasFailed ? site.liveBytes : lows.latest(),
-                   hasFailed ? site.liveCount : lows.latestCount(), each, isRegrown});
+    const uint64_t bytes = hasFailed ? site.liveBytes : lows.latest();
+    const uint64_t count = hasFailed ? site.liveCount : lows.latestCount();
+    // An operator may make small tensors after its result, as a layer norm does.
+    auto shape = definitions_.shape(site.largest.shape);
+    if (!shape || !shape->fills(bytes, count)) shape = definitions_.shape(site.shape);
+    addLine(leak,
+            {symbols.stackOf(definitions_, site.origin), shape, bytes, count, each, isRegrown});
     if (largest == nullptr || lows.latest() > largest->lows.latest()) {
       largest = &site;
       leak.loop = site.loop;

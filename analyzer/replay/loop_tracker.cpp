@@ -188,6 +188,7 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   site.gemms = gemms_;
   site.freesThen = site.frees;
   if (size.shape != 0) site.shape = size.shape;
+  if (size.bytes >= site.largest.bytes) site.largest = size;
   lastSite_ = &site;
 }
 

@@ -72,7 +72,8 @@ class LoopTracker : public ReplayObserver {
     // For its latest tensor. Under no_grad, autocast builds a graph for a weight that it casts.
     bool hasGradients = true;
     bool isInCustomFunction = false;
-    uint32_t shape = 0;
+    uint32_t shape = 0;  // of its latest tensor
+    Request largest;
     uint64_t liveBytes = 0;
     uint64_t liveCount = 0;
     uint64_t frees = 0;

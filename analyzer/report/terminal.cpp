@@ -92,7 +92,7 @@ std::string terminalText(const Document& document, const TerminalStyle& style) {
   // One line, however long, so that it can be searched for.
   std::string text = bold(shown(fromCuwhy(document.headline, document.isSimulated)), style);
   if (!document.tags.empty()) {
-    text = render(tr("{headline} ({tags})", text, shown(join(document.tags, Separator::Comma))));
+    text = render(tr("{headline} ({tags})", text, shown(join(document.tags, Separator::Phrases))));
   }
   text += '\n';
 

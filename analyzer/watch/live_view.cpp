@@ -18,7 +18,7 @@ Text describeNow(const Facts& facts) {
                memory.total ? tr("{size} of {total} on GPU {device}", used, Size{*memory.total},
                                  memory.device)
                             : tr("{size} on GPU {device}", used, memory.device)},
-              Separator::Comma);
+              Separator::Phrases);
 }
 
 Rows chartRows(History history, const TerminalStyle& style) {

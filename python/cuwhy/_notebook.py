@@ -7,6 +7,7 @@ import linecache
 import os
 import re
 import sys
+import tempfile
 import threading
 import time
 import traceback
@@ -40,10 +41,10 @@ def restart_under_cuwhy(shell: Any) -> None:
     if not hasattr(shell, "kernel"):
         raise UsageError(tr("cuwhy is not recording. Start IPython with `cuwhy run ipython`."))
     arguments = map(os.fsdecode, Path("/proc/self/cmdline").read_bytes().split(b"\0")[1:-1])
-    command = [_native.command(), "run", "--quiet", "--"]
     # Whatever would stop the new kernel must show while this one still lives.
-    _native.ask(*command[1:], "true")
-    command += [sys.executable, *arguments, "--ext=cuwhy"]
+    with tempfile.TemporaryDirectory(prefix="cuwhy-") as runs:
+        _native.ask("run", "--quiet", "--out", runs, "true")
+    command = [_native.command(), "run", "--quiet", "--", sys.executable, *arguments, "--ext=cuwhy"]
 
     def restart() -> None:
         # ipykernel has put pipes of its own in place of the launcher's.

@@ -166,3 +166,17 @@ def test_a_line_that_makes_a_scalar_and_then_a_mask_has_not_grown(cuwhy):
         Net()(torch.empty(48, 1024, 1024, dtype=torch.bool, device='cuda'))
     """
     diagnose(cuwhy, cuwhy.torch_job(job), "gpu-too-small")
+
+
+def test_a_leak_has_the_shape_of_what_is_kept(cuwhy):
+    # A layer norm makes its statistics after its result.
+    job = """
+        model = nn.Sequential(nn.Linear(512, 2048), nn.Linear(2048, 512), nn.LayerNorm(512)).cuda()
+        kept = []
+        for _ in range(200):
+            outputs = model(torch.ones(8192, 512, device='cuda'))
+            outputs.sum().backward()
+            kept.append(outputs.detach())
+    """
+    report = diagnose(cuwhy, cuwhy.torch_job(job), "leak")
+    assert " x float32[8192, 512])" in report["verdict"]["evidence"][0]

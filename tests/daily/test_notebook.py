@@ -63,7 +63,7 @@ def test_one_line_is_enough(cuwhy, lab, browser):
         return cell.locator("pre.cuwhy")
 
     run(0, "restarting the kernel")
-    wait_until(lambda: any(len(list(run.iterdir())) > 1 for run in cuwhy.runs()[1:]))
+    wait_until(lambda: any(len(list(run.iterdir())) > 1 for run in cuwhy.runs()))
     page.wait_for_timeout(5000)
     run(1, "[1]:")
     first = run(2, "giant-allocation").inner_text()

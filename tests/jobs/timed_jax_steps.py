@@ -57,7 +57,9 @@ def momentum_step(layers, state, inputs):
 
 if sys.argv[1] == "transformer":
     norm = jnp.ones(256), jnp.zeros(256)
-    layers = [(dense(256, 768), dense(256, 256), norm, dense(256, 1024), dense(1024, 256), norm)] * 4
+    layers = [
+        (dense(256, 768), dense(256, 256), norm, dense(256, 1024), dense(1024, 256), norm)
+    ] * 4
     train_step, state, inputs = adamw_step, (layers, layers), jnp.ones((8, 64, 256))
 else:
     layers = [dense(64, 64) for _ in range(8)]
