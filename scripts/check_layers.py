@@ -59,10 +59,12 @@ def problems_in(root: Path, part: str) -> Iterator[str]:
 
 
 def frameworks_in_rules(root: Path) -> Iterator[str]:
-    rows = (root / "analyzer/frameworks/frameworks.def").read_text()
-    names = "|".join(re.findall(r"(?m)^FRAMEWORK\((\w+)\)", rows))
+    known = "".join(file.read_text() for file in (root / "analyzer/frameworks").iterdir())
+    objects = "|".join(re.findall(r"(?m)^FRAMEWORK\((\w+)\)", known))
+    packages = "|".join(re.findall(r'\.packages = \{"(\w+)"', known))
+    name = re.compile(rf"\b(?:{objects})\b|/(?:{packages})/|frameworks/pytorch\.h")
     for source in sorted((root / "analyzer/causes").iterdir()):
-        for found in re.findall(rf"\b(?:{names})\b|frameworks/pytorch\.h", source.read_text()):
+        for found in name.findall(source.read_text()):
             yield f"{source.relative_to(root)}: a rule may not name {found}"
 
 

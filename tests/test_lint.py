@@ -9,6 +9,7 @@ from support import ROOT
 LAYERS = {
     "analyzer/layers.txt": "# The order.\nbase\nreport\nframeworks\ncauses\n",
     "analyzer/frameworks/frameworks.def": "FRAMEWORK(kJax)\n",
+    "analyzer/frameworks/jax.cpp": '.packages = {"jax"}',
     "analyzer/causes/leak.cpp": "",
     "analyzer/base/text.h": '#include <string>\n#include "common/file.h"\n',
     "analyzer/report/page.h": '#include "base/text.h"\n#include "simulator/variables.h"\n',
@@ -90,9 +91,10 @@ def test_an_include_against_the_order_fails(cuwhy, source, header):
     assert (result.returncode, line.split(":")[0]) == (1, source)
 
 
-def test_a_rule_may_not_name_a_framework(cuwhy):
-    result = check_layers(cuwhy, {"analyzer/causes/leak.cpp": "isInUse(kJax, facts)"})
-    assert result.stderr == "analyzer/causes/leak.cpp: a rule may not name kJax\n"
+@pytest.mark.parametrize("name", ["kJax", "/jax/"])
+def test_a_rule_may_not_name_a_framework(cuwhy, name):
+    result = check_layers(cuwhy, {"analyzer/causes/leak.cpp": f"uses({name})"})
+    assert result.stderr == f"analyzer/causes/leak.cpp: a rule may not name {name}\n"
 
 
 def test_a_complete_catalogue_passes(cuwhy):

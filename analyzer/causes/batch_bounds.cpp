@@ -1,6 +1,5 @@
 #include "causes/batch_bounds.h"
 
-#include "base/text_lines.h"
 #include "causes/rest_of_pass.h"
 #include "frameworks/frameworks.h"
 
@@ -38,11 +37,6 @@ uint64_t usualRows(const std::vector<Holder>& tensors) {
       ->first;
 }
 
-bool isIn(const Stack& stack, std::string_view package) {
-  return std::ranges::any_of(stack,
-                             [&](const Frame& frame) { return contains(frame.file, package); });
-}
-
 // What the live tensors show of a pass.
 struct Seen {
   uint64_t all = 0;
@@ -71,14 +65,12 @@ Seen sumUp(const std::vector<Holder>& tensors, int64_t vocabulary) {
 // The least and the most bytes for each logit.
 std::pair<uint64_t, uint64_t> bytesOfALogit(const Facts& facts, const RestOfPass& rest) {
   const Stack& stack = facts.failure->stack;
-  // trl may compute the loss in chunks.
-  if (isIn(stack, "/trl/")) return {0, kBytesOfAKeptLogit};
-  if (isIn(stack, "/transformers/trainer.py")) return {kBytesOfALogit, kBytesOfALogit};
+  if (isIn(Code::MayChunkLoss, stack)) return {0, kBytesOfAKeptLogit};
+  if (isIn(Code::DropsLogits, stack)) return {kBytesOfALogit, kBytesOfALogit};
   const bool hasHalves = std::ranges::any_of(facts.holders, [](const Holder& holder) {
     return holder.shape && holder.shape->dtype.ends_with("float16");
   });
-  // The models of transformers convert their logits to float32.
-  if (!hasHalves || isIn(stack, "/transformers/")) return {kBytesOfALogit, kBytesOfAKeptLogit};
+  if (!hasHalves || isIn(Code::WidensLogits, stack)) return {kBytesOfALogit, kBytesOfAKeptLogit};
   return {rest.weightCopies != 0 ? kLeastUnderAutocast : kBytesOfALogit / 2, kBytesOfAKeptLogit};
 }
 

@@ -54,6 +54,9 @@ enum class Code : uint8_t {
   Optimizes,
   TurnsOffGradients,
   GathersPredictions,  // a trainer's loop over the evaluation data
+  DropsLogits,         // before the backward pass
+  WidensLogits,        // to float32
+  MayChunkLoss,
 };
 
 // A frame whose file's path has `file`, and whose function's name has `function`.

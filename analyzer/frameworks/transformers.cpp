@@ -113,7 +113,10 @@ const Framework kTransformers{
                {"/peft/", "prepare_model_for_", Activity::Loading},
                {"", "from_pretrained", Activity::Loading}},
     .code = {{Code::GathersPredictions, kTrainerFile, "evaluation_loop"},
-             {Code::TurnsOffGradients, "", "evaluation_loop"}},
+             {Code::TurnsOffGradients, "", "evaluation_loop"},
+             {Code::DropsLogits, kTrainerFile},
+             {Code::WidensLogits, "/transformers/"},
+             {Code::MayChunkLoss, "/trl/"}},
     .makers = {{"/transformers/cache_utils.py", "", Category::KvCache}},
     .fixFor = transformersFix};
 
