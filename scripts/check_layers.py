@@ -59,7 +59,7 @@ def problems_in(root: Path, part: str) -> Iterator[str]:
 
 
 def frameworks_in_rules(root: Path) -> Iterator[str]:
-    known = "".join(file.read_text() for file in (root / "analyzer/frameworks").iterdir())
+    known = "\n".join(file.read_text() for file in (root / "analyzer/frameworks").iterdir())
     objects = "|".join(re.findall(r"(?m)^FRAMEWORK\((\w+)\)", known))
     packages = "|".join(re.findall(r'\.packages = \{"(\w+)"', known))
     name = re.compile(rf"\b(?:{objects})\b|/(?:{packages})/|frameworks/pytorch\.h")

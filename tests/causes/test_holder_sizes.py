@@ -15,10 +15,10 @@ SHAPE = r"(?:(\d+) x )?([a-z]+\d*)\[([\d, ]*)\]"
 PRINTED = [rf"{SIZE}  [A-Za-z ]+ {SHAPE}", rf"{SIZE} from \S+ is still alive \({SHAPE}\)"]
 
 
-def assert_multiplies(size, count, dtype, shape, error=0.0):
+def assert_multiplies(size, count, dtype, shape, error=0.0, is_unsplit=False):
     bits = re.search(r"\d+", dtype)
     each = math.prod(shape) * (int(bits[0]) // 8 if bits else 1)
-    rounding = MiB + 512 if each > MiB else 512
+    rounding = max(MiB + 512 if each > MiB else 512, each if is_unsplit else 0)
     assert each * (1 - error) <= size / count <= (each + rounding) * (1 + error), (count, shape)
 
 
@@ -29,9 +29,13 @@ def test_counts_and_shapes_multiply_to_the_bytes(cuwhy, archive):
     assert dumps
     shaped = printed = 0
     for dump in dumps:
-        holders = [holder for holder in cuwhy.explain(dump)["holders"] if holder["dtype"]]
+        report = cuwhy.explain(dump)
+        holders = [holder for holder in report["holders"] if holder["dtype"]]
+        # Its pool hands over a whole gap, unless that is twice as large as the request.
+        is_unsplit = "tensorflow_loop.py" in str(report["command"])
         for holder in holders:
-            assert_multiplies(*(holder[key] for key in ("bytes", "count", "dtype", "shape")))
+            figures = (holder[key] for key in ("bytes", "count", "dtype", "shape"))
+            assert_multiplies(*figures, is_unsplit=is_unsplit)
         shaped += len(holders)
         text = (
             re.sub(r"\n {3,}(?! *[\d.]+ \w+  )", " ", cuwhy("explain", dump).stdout)
