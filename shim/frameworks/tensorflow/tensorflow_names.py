@@ -20,7 +20,10 @@ class TensorFlow(Tensors):
             return 0
         try:
             return dlpack_address(self.to_dlpack(tensor))
-        except Exception:  # a variable's handle, or another type that DLPack lacks
+        except Exception as error:  # a variable's handle, or another type that DLPack lacks
+            # One from a deeper frame is from a signal handler of the job's, which must get it.
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise
             return 0
 
     def size(self, tensor: Any) -> int:
