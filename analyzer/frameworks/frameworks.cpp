@@ -228,10 +228,6 @@ std::vector<const Framework*> frameworksInUse(const Facts& facts) {
   return used;
 }
 
-bool isInUse(const Framework& framework, const Facts& facts) {
-  return std::ranges::count(frameworksInUse(facts), &framework) != 0;
-}
-
 std::optional<Fix> fixFor(Remedy remedy, const Facts& facts, const RemedyDetails& details) {
   for (const Framework* framework : frameworksInUse(facts)) {
     if (auto fix = fixFor(framework, remedy, facts, details)) return fix;

@@ -80,7 +80,6 @@ const Framework* frameworkWith(Remedy remedy, const Facts& facts);
 
 // Those on the failure's stack, and those that its message or its log shows.
 std::vector<const Framework*> frameworksInUse(const Facts& facts);
-bool isInUse(const Framework& framework, const Facts& facts);
 
 // From the first of them that has a way to do that.
 std::optional<Fix> fixFor(Remedy remedy, const Facts& facts, const RemedyDetails& details = {});
