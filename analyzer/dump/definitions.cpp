@@ -106,13 +106,11 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
   } else if (type == RecordType::PythonFrame) {
     const auto frame = record.as<format::PythonFrame>();
     // A caller is always defined first, which also rules out a loop in a damaged dump.
-    const auto added = pythonFrames.try_emplace(
+    pythonStacks_.try_emplace(
         frame.id,
-        PythonFrame{textsById[frame.file], std::max(frame.line, 0), textsById[frame.function],
-                    frame.module, textsById[frame.moduleClass],
-                    frame.caller < std::min(frame.id, format::kLateBit / 2) ? frame.caller : 0,
-                    loadTime});
-    placeInCell(added.first->second);
+        shareFrame({textsById[frame.file], std::max(frame.line, 0), textsById[frame.function],
+                    frame.module, textsById[frame.moduleClass], loadTime}),
+        frame.caller < std::min(frame.id, format::kLateBit / 2) ? frame.caller : 0);
   } else if (type == RecordType::Cell) {
     addCell(record);
   } else if (type == RecordType::Identity) {
@@ -138,7 +136,7 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
     for (size_t i = 3; i + 2 < parts.size(); i += 3) {
       exception->frames.push_back({parts[i],
                                    static_cast<int>(std::strtol(parts[i + 1].c_str(), nullptr, 10)),
-                                   parts[i + 2], 0, "", 0, loadTime});
+                                   parts[i + 2], 0, "", loadTime});
     }
   }
 }
@@ -147,7 +145,7 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
 void Definitions::addCell(const format::RecordView& record) {
   const auto texts = splitTexts(record.tailAfter<format::Cell>(), 3);
   cells_[texts[0]] = {texts[1], texts[2]};
-  for (auto& [id, frame] : pythonFrames) {
+  for (auto& [key, frame] : pythonFrames) {
     if (frame.file == texts[0] || frame.cellFile == texts[0]) placeInCell(frame);
   }
 }
@@ -160,19 +158,27 @@ void Definitions::placeInCell(PythonFrame& frame) const {
   frame.source = quoteLine(std::istringstream(cell->second.second), frame.line);
 }
 
+const PythonFrame* Definitions::shareFrame(PythonFrame frame) {
+  const auto [found, isNew] = pythonFrames.try_emplace(
+      {frame.file, frame.function, frame.moduleClass, frame.line, frame.module, frame.loadTime});
+  if (isNew) placeInCell(found->second = std::move(frame));
+  return &found->second;
+}
+
 void Definitions::addShortStack(const format::RecordView& record) {
   constexpr size_t kTexts = 5;
   const uint32_t id = record.as<format::ShortStack>().id;
-  if (!format::isLateId(id) || pythonFrames.contains(id)) return;
+  if (!format::isLateId(id) || pythonStacks_.contains(id)) return;
   const auto texts = splitTexts(record.tailAfter<format::ShortStack>());
   uint32_t caller = 0;
   for (size_t frames = texts.size() / kTexts; frames-- != 0;) {
     const std::string* text = &texts[frames * kTexts];
     const uint32_t own = frames == 0 ? id : ++lastOuterFrame_;
     const auto line = static_cast<int>(std::strtol(text[3].c_str(), nullptr, 10));
-    pythonFrames[own] = {
-        text[0], std::max(line, 0), text[1], std::strtoull(text[4].c_str(), nullptr, 10), text[2],
-        caller,  loadTime};
+    pythonStacks_[own] = {
+        shareFrame({text[0], std::max(line, 0), text[1],
+                    std::strtoull(text[4].c_str(), nullptr, 10), text[2], loadTime}),
+        caller};
     caller = own;
   }
 }
@@ -203,12 +209,21 @@ std::string Definitions::labelOf(uint64_t shapeId) const {
 
 std::vector<const PythonFrame*> Definitions::pythonStack(uint32_t id) const {
   std::vector<const PythonFrame*> stack;
-  for (auto found = pythonFrames.find(id); id != 0 && found != pythonFrames.end();
-       found = pythonFrames.find(id)) {
-    stack.push_back(&found->second);
+  for (auto found = pythonStacks_.find(id); id != 0 && found != pythonStacks_.end();
+       found = pythonStacks_.find(id)) {
+    stack.push_back(found->second.frame);
     id = found->second.caller;
   }
   return stack;
+}
+
+PythonStack Definitions::modelCall(uint32_t id) const {
+  PythonStack outermost;
+  for (const PythonFrame* frame : pythonStack(id)) {
+    id = pythonStacks_.at(id).caller;
+    if (frame->module != 0) outermost = {frame, id};
+  }
+  return outermost;
 }
 
 std::optional<TensorShape> Definitions::shape(uint64_t id) const {

@@ -63,11 +63,16 @@ struct PythonFrame {
   std::string function;
   uint64_t module = 0;  // the address of the module or layer that it calls, if it does
   std::string moduleClass;
-  uint32_t caller = 0;
   uint64_t loadTime = 0;  // of its program; a file that has changed since may have other lines
   // Of a notebook's cell: `file` is then its title.
   std::string cellFile;
   std::string source;
+};
+
+// A frame, and the id of the stack around it. Stacks share their frames: there may be very many.
+struct PythonStack {
+  const PythonFrame* frame = nullptr;
+  uint32_t caller = 0;
 };
 
 struct TensorShape {
@@ -102,11 +107,18 @@ struct Cap {
 };
 
 struct Definitions {
+  Definitions() = default;
+  // It cannot be copied: its stacks point to its frames.
+  Definitions(Definitions&&) = default;
+  Definitions& operator=(Definitions&&) = default;
+
   // Ignores every other record.
   void add(const format::RecordView& record);
 
   // Innermost first.
   std::vector<const PythonFrame*> pythonStack(uint32_t id) const;
+  // The part of that stack from the call of its outermost module outwards; empty if it calls none.
+  PythonStack modelCall(uint32_t id) const;
   std::optional<TensorShape> shape(uint64_t id) const;
   // What the framework calls a block of that shape; empty if nothing.
   std::string labelOf(uint64_t shapeId) const;
@@ -127,7 +139,9 @@ struct Definitions {
   std::unordered_map<uint32_t, std::vector<CodeAddress>> nativeStacks;
 
   std::unordered_map<uint32_t, std::string> textsById;
-  std::unordered_map<uint32_t, PythonFrame> pythonFrames;
+  // By file, function, module's class, line, module and load time.
+  std::map<std::tuple<std::string, std::string, std::string, int, uint64_t, uint64_t>, PythonFrame>
+      pythonFrames;
   std::unordered_map<uint64_t, TensorShape> shapes;
   std::unordered_map<uint64_t, std::string> labels;  // by the id of a shape
   std::map<uint32_t, std::string> pools;             // their frameworks' names, but for PyTorch's
@@ -145,7 +159,9 @@ struct Definitions {
   void addShape(const format::RecordView& record);
   void addCell(const format::RecordView& record);
   void placeInCell(PythonFrame& frame) const;
+  const PythonFrame* shareFrame(PythonFrame frame);
 
+  std::unordered_map<uint32_t, PythonStack> pythonStacks_;
   // A short stack's outer frames get ids that the shim never gives out.
   uint32_t lastOuterFrame_ = format::kLateBit / 2;
   std::set<uint32_t> sharedShapeIds_;

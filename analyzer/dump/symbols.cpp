@@ -60,7 +60,7 @@ bool Symbols::save(const std::string& path) const {
 }
 
 void Symbols::learn(const Definitions& definitions) {
-  for (const auto& [id, frame] : definitions.pythonFrames) frameOf(frame);
+  for (const auto& [key, frame] : definitions.pythonFrames) frameOf(frame);
   std::map<const Module*, std::set<uint64_t>> wanted;
   for (const auto& [id, stack] : definitions.nativeStacks) {
     for (const auto& [module, offset] : stack) {

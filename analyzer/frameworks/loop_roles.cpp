@@ -4,17 +4,15 @@
 #include "frameworks/frameworks.h"
 
 namespace cuwhy {
-LoopRole loopRoleOf(const std::vector<const PythonFrame*>& stack) {
-  LoopRole role;
+
+LoopRole loopRoleOf(const Definitions& definitions, uint32_t stack) {
+  LoopRole role{.modelCall = definitions.modelCall(stack).caller};
   bool isInModule = false;
-  for (const PythonFrame* frame : stack) {
+  for (const PythonFrame* frame : definitions.pythonStack(stack)) {
     const std::string& file = frame->file;
     const std::string& function = frame->function;
     role.gathersShards |= !isInModule && frameworkThat(Code::Shards, file, function) != nullptr;
-    if (frame->module != 0) {
-      isInModule = true;
-      role.modelCall = frame->caller;
-    }
+    isInModule |= frame->module != 0;
     role.isInTrainingStep |= function == "training_step" || function == "train_step";
     role.isInEvaluationLoop |= function == "evaluation_loop" || function == "prediction_loop" ||
                                file.ends_with("/loops/evaluation_loop.py") ||

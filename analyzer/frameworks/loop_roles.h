@@ -1,8 +1,6 @@
 // Which part of a trainer's loop a Python stack is in.
 #pragma once
 
-#include <vector>
-
 #include "dump/definitions.h"
 
 namespace cuwhy {
@@ -17,7 +15,6 @@ struct LoopRole {
   uint32_t modelCall = 0;           // the stack that calls the outermost module; 0 if none does
 };
 
-// The stack's innermost frame is first.
-LoopRole loopRoleOf(const std::vector<const PythonFrame*>& stack);
+LoopRole loopRoleOf(const Definitions& definitions, uint32_t stack);
 
 }  // namespace cuwhy

@@ -8,9 +8,9 @@ const StackRole& CodeRoles::lookUp(uint32_t pythonStack) {
   const auto [found, isNew] = roles_.try_emplace(pythonStack);
   StackRole& role = found->second;
   if (isNew) {
-    const auto stack = definitions_.pythonStack(pythonStack);
-    for (const PythonFrame* frame : stack) addRole(*frame, role.code);
-    role.loop = loopRoleOf(stack);
+    for (const PythonFrame* frame : definitions_.pythonStack(pythonStack))
+      addRole(*frame, role.code);
+    role.loop = loopRoleOf(definitions_, pythonStack);
     role.number = roles_.size() - 1;
   }
   last_ = &role;

@@ -110,16 +110,14 @@ void LoopTracker::describe(Site& site) {
   site.runsOnceAStep = role.makesParameters || role.loadsCheckpoint || phase == Phase::Optimizer ||
                        phase == Phase::Backward;
 
-  const auto stack = definitions_.pythonStack(origin.pythonStack);
-  const auto outermost = std::find_if(stack.rbegin(), stack.rend(),
-                                      [](const PythonFrame* frame) { return frame->module != 0; });
-  if (outermost != stack.rend() && !site.runsOnceAStep) {
-    const PythonFrame& call = **outermost;
+  if (const auto [call, outer] = definitions_.modelCall(origin.pythonStack);
+      call != nullptr && !site.runsOnceAStep) {
     site.caller =
-        &callers_.try_emplace({call.module, call.caller}, Caller{call.caller, call.module})
-             .first->second;
+        &callers_.try_emplace({call->module, outer}, Caller{outer, call->module}).first->second;
   }
-  site.line = &lines_[site.caller != nullptr ? hashInsideModel(stack) : mix(0, sites_.size())];
+  site.line =
+      &lines_[site.caller != nullptr ? hashInsideModel(definitions_.pythonStack(origin.pythonStack))
+                                     : mix(0, sites_.size())];
 }
 
 void LoopTracker::onCall(const ProcessState& now, const CallEvent& call) {
