@@ -47,14 +47,20 @@ Handle handleIn(const void* arguments) {
   return static_cast<const pjrt::Question<char>*>(arguments)->of;
 }
 
+time_t steadySeconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+  return now.tv_sec;
+}
+
 // Calls the real function, and tells whether memory may have been refused: the pool waits for ten
 // seconds before it gives up, and any other allocator has asked the driver.
 struct RealCall {
   RealCall(Slot slot, void* arguments) {
     const uint16_t failuresBefore = cuwhyThread.failures;
-    const time_t start = time(nullptr);
+    const time_t start = steadySeconds();
     error = realFunction(slot)(arguments);
-    mayBeRefused = cuwhyThread.failures != failuresBefore || time(nullptr) - start > 1;
+    mayBeRefused = cuwhyThread.failures != failuresBefore || steadySeconds() - start > 1;
   }
 
   Handle error;
