@@ -135,6 +135,12 @@ Object addFrozen(Object /*self*/, Object arguments) {
 // dict_of(thing). Unlike `thing.__dict__`, it asks nothing of the thing's class.
 Object dictOf(Object /*self*/, Object arguments) {
   Object thing = CALL(Object, PyTuple_GetItem, arguments, ssize_t{0});
+  // A tensor has none until it is asked for it. With one, each of the job's calls of its methods
+  // would look there first.
+  const auto findDictionary = PYTHON_SYMBOL(_PyObject_GetDictPtr, Object * (*)(Object));
+  if (Object* place = findDictionary != nullptr ? findDictionary(thing) : nullptr;
+      place != nullptr && *place == nullptr)
+    return orNone(nullptr);
   // For a class, the function below may make a new dictionary.
   const bool isClass =
       CALL(int, PyType_IsSubtype,

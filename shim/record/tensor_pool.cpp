@@ -17,7 +17,7 @@ uint8_t TensorPool::takeId() {
   }
 }
 
-format::Origin TensorPool::originOfThread(Log& log, uint32_t pythonStack) {
+[[gnu::noinline]] format::Origin TensorPool::originOfThread(Log& log, uint32_t pythonStack) {
   const uint8_t id = cuwhyThread.pool;
   TensorPool& pool = *poolsById[id];
   if (pool.definedIn_.load(std::memory_order_relaxed) != &log) {

@@ -276,6 +276,22 @@ def test_naming_runs_none_of_the_jobs_code_and_keeps_nothing_alive(cuwhy):
     assert named(cuwhy.explain(), "parameter") == {"weight": 1}
 
 
+def test_naming_gives_no_tensor_a_dictionary(cuwhy):
+    """With one, every later call of its methods would be slower."""
+    code = """
+        import gc
+        model = nn.Linear(256, 256).cuda()
+        optimizer = torch.optim.AdamW(model.parameters())
+        for _ in range(3):
+            model(torch.ones(8, 256, device='cuda')).sum().backward()
+            optimizer.step()
+        tensors = [model.weight, model.weight.grad, optimizer.state[model.weight]['exp_avg']]
+        print(sum(type(each) is dict for each in gc.get_referents(*tensors)))
+    """
+    assert cuwhy.torch_job(code).stdout == "0\n"
+    assert named(cuwhy.explain(), "parameter") == {"weight": 1, "bias": 1}
+
+
 def test_a_probe_for_a_gpu_is_not_blamed_for_a_later_mistake(cuwhy):
     code = "assert not torch.cuda.is_available(); raise ValueError('no such split')"
     cuwhy.torch_job(code, env={"CUDA_VISIBLE_DEVICES": ""})
