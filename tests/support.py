@@ -58,6 +58,7 @@ class Cuwhy:
         inherited = ("CUWHY_", "CUDA_", "SLURM_", "PYTORCH_", "LD_", "RANK")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(inherited)}
         self.env.update(PYTHONPATH=str(JOBS), PYTHONDONTWRITEBYTECODE="1", LC_ALL="C.UTF-8")
+        self.env["TI_SKIP_VERSION_CHECK"] = "ON"  # or Taichi asks its makers' server
 
     def start(self, *command, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -15,11 +15,11 @@ constexpr Share kPieceOfRoom{1, 4};
 constexpr int64_t kShortestSequence = 64;
 constexpr uint64_t kBeyondNearlyAnyGpu = 150 * kGiB;
 
-// The largest that occurs twice; 0 if none does.
+// The largest that occurs twice; 0 if none does. Three times, it is the side of a volume.
 int64_t repeatedSize(const TensorShape& shape) {
   int64_t repeated = 0;
   for (const int64_t size : shape.sizes) {
-    if (size >= kShortestSequence && std::ranges::count(shape.sizes, size) > 1)
+    if (size >= kShortestSequence && std::ranges::count(shape.sizes, size) == 2)
       repeated = std::max(repeated, size);
   }
   return repeated;
@@ -66,6 +66,13 @@ Answer rules::giantAllocation(const Shortage& shortage) {
                       ? tr("Freeing memory or changing the allocator cannot make it fit.")
                       : shortage.describe()})});
 
+  if (!shortage.failure.declarations.empty()) {
+    finding.fixes.push_back(
+        {tr("Make those fields smaller, or give them a smaller type: together they must take "
+            "less than {size}.",
+            Size{minusOrZero(shortage.limit(), shortage.live() - shortage.requested)})});
+    return finding;
+  }
   const int64_t length = tensor ? repeatedSize(*tensor) : 0;
   if (length == 0) addFix(finding, shrinkTheBatch(shortage, budgetOf(shortage)));
   const uint64_t room = std::max(
@@ -85,9 +92,7 @@ Answer rules::giantAllocation(const Shortage& shortage) {
       static_cast<int64_t>(static_cast<double>(length) / std::sqrt(static_cast<double>(pieces)));
   finding.fixes.push_back(
       {sentences({tr("A length of {length} would fit.", fits),
-                  fixFor(&poolOwner(shortage.facts), Remedy::FuseAttention, shortage.facts)
-                      .value_or(Fix{})
-                      .text,
+                  fixOr({}, Remedy::FuseAttention, shortage.facts).text,
                   tr("If the square is not meant, check the operands' shapes.")})});
   return finding;
 }

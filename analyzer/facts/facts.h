@@ -116,6 +116,7 @@ struct Failure {
   std::optional<TensorShape> tensor;
   bool isTensorRefusal = false;
   Stack stack;
+  std::vector<Frame> declarations;        // of the fields that it was for, which are built later
   std::vector<std::string> lastKernels;   // demangled, newest first
   std::vector<FailedCall> otherFailures;  // before or after it, with no work between
   std::optional<CapRefusal> capRefusal;

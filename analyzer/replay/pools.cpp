@@ -128,7 +128,20 @@ Pools divideBlocks(const ProcessState& process, int device, bool seesTensors,
   return pools;
 }
 
+void ArrayShapes::describe(Failure& failure, Symbols& symbols) const {
+  const auto caller = std::ranges::find_if(failure.stack, &Frame::isPython);
+  if (!failure.requested || caller == failure.stack.end()) return;
+  std::set<TensorShape> shapes;
+  for (const ArrayShape& array : withoutMemory_) {
+    if (array.shape.bytes() && array.shape.fills(*failure.requested)) shapes.insert(array.shape);
+    if (array.builder == caller->function && !array.line.file.empty())
+      addOnce(failure.declarations, symbols.frameOf(array.line));
+  }
+  if (!failure.tensor && shapes.size() == 1) failure.tensor = *shapes.begin();
+}
+
 void ArrayShapes::add(const ArrayShape& array) {
+  if (!array.hasMemory) return withoutMemory_.push_back(array);
   if (array.address != 0) {
     HeldTensor* block = livingBlockAt(held_.tensors, array.address);
     if (block == nullptr) block = livingBlockAt(held_.direct, array.address);

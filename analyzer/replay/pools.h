@@ -25,12 +25,15 @@ class ArrayShapes {
  public:
   explicit ArrayShapes(HeldBlocks& held) : held_(held) {}
   void add(const ArrayShape& array);
+  // Where no hook saw what a refused request was for.
+  void describe(Failure& failure, Symbols& symbols) const;
 
  private:
   HeldBlocks& held_;
   HeldTensor* whole_ = nullptr;  // whose parts are coming
   uint64_t bytesToCome_ = 0;
   std::set<const HeldTensor*> split_;
+  std::vector<ArrayShape> withoutMemory_;
 };
 
 // The block that has the address, unless it has ended. May be null.

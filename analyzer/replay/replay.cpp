@@ -201,7 +201,7 @@ void Replay::Track::playName() {
   } else if (name.kind == NameKind::Framework) {
     namedFramework = frameworkOfPackage(texts[0]);
     tell(&ReplayObserver::onFrameworkVersion, texts[1]);
-  } else if (name.kind == NameKind::Array) {
+  } else if (name.kind == NameKind::Array || name.kind == NameKind::RefusedArray) {
     ArrayShape array{
         name.address,
         {{}, texts[1]},
@@ -209,7 +209,9 @@ void Replay::Track::playName() {
         std::strtoull(texts[4].c_str(), nullptr, 10),
         {.file = texts[5],
          .line = std::max(static_cast<int>(std::strtol(texts[6].c_str(), nullptr, 10)), 0),
-         .loadTime = state.definitions.loadTime}};
+         .loadTime = state.definitions.loadTime},
+        name.kind == NameKind::Array,
+        texts[0]};
     std::istringstream sizes(texts[2]);
     for (int64_t size = 0; sizes >> size;) array.shape.sizes.push_back(size);
     tell(&ReplayObserver::onArrayShape, array);

@@ -72,6 +72,8 @@ struct ArrayShape {
   uint64_t bytes = 0;       // of the part
   uint64_t wholeBytes = 0;  // of all the parts of its block, which come one after another
   PythonFrame line;
+  bool hasMemory = true;
+  std::string builder;  // the function that would ask for its memory, if only its line is known
 };
 
 struct ModuleName {

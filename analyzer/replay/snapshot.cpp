@@ -233,6 +233,7 @@ void Snapshot::finish(Symbols& symbols, Facts& facts) {
     facts.cap = cap->second;
     memory_.cap = cap->second.bytes;
   }
+  if (facts.failure) arrayShapes_.describe(*facts.failure, symbols);
   facts.memory = memory_;
   facts.idleGpus = idleGpus_;
   facts.measuredContext = measuredContext_;

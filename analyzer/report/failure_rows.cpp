@@ -36,6 +36,16 @@ void addLibraryRows(const Stack& stack, const Frame& lead, const Facts& facts, R
   }
 }
 
+void addDeclarationRows(const Facts& facts, Rows& rows) {
+  constexpr size_t kMost = 8;
+  const auto& lines = facts.failure->declarations;
+  for (size_t i = 0; i < std::min(lines.size(), kMost); ++i) {
+    rows.push_back(paragraph(tr("for the field at {line}", lineOf(lines[i], facts))));
+    quote(lines[i], rows);
+  }
+  if (lines.size() > kMost) rows.push_back(paragraph(tr("and {count} more", lines.size() - kMost)));
+}
+
 Text describeRequest(const Failure& failure) {
   const Text call = !failure.call.name.empty() ? verbatim(failure.call.name)
                     : failure.isRefusal()      ? tr("an allocation")
@@ -96,6 +106,8 @@ Rows failureRows(const Facts& facts, size_t callers) {
   const Failure& failure = *facts.failure;
   const ProcessFacts& process = facts.processes[failure.process];
   Row first{{describeRequest(failure), verbatim(failure.call.statusName())}};
+  if (failure.tensor && failure.record)
+    first.cells.insert(first.cells.begin() + 1, verbatim(failure.tensor->text()));
   if (failure.isTensorRefusal && failure.requested) {
     first = {{verbatim(formatSize(*failure.requested)),
               verbatim(failure.tensor ? failure.tensor->text() : ""), verbatim(failure.label)}};
@@ -108,6 +120,7 @@ Rows failureRows(const Facts& facts, size_t callers) {
   }
   Rows rows = stackRows(failure.stack, facts, callers);
   rows.insert(rows.begin(), first);
+  addDeclarationRows(facts, rows);
   return rows;
 }
 

@@ -119,6 +119,7 @@ Json failureJson(const Facts& facts, const Verdict& verdict) {
       {"step", position ? orNull(position->step) : Json()},
       {"phase", position ? Json(nameOf(position->phase)) : Json()},
       {"stack", stackJson(failure.stack)},
+      {"declarations", stackJson(failure.declarations)},
       {"args", failure.record ? argumentsJson(failure.record->arguments)
                               : namedArgumentsJson(facts.error())},
       {"inner", inner},

@@ -364,7 +364,8 @@ enum class NameKind : uint8_t {
   Model,
   Framework,
   Keeper,
-  Array
+  Array,
+  RefusedArray
 };
 
 constexpr bool namesTensor(NameKind kind) {
@@ -381,7 +382,8 @@ constexpr bool namesTensor(NameKind kind) {
 // address to the next. docs/format.md lists the kinds and the notes.
 // An Array gives a block the shape that no hook saw. After its name: the type, the sizes, and if
 // it is only part of a block, its bytes, those of all the parts, and the file and line that made
-// it.
+// it. A RefusedArray has the same texts, for an array that has no memory yet. One that has only its
+// line is named after the function that would ask for that memory.
 struct Name {
   RecordHeader header{RecordType::Name};
   uint64_t address = 0;  // of the module, or within the tensor's block

@@ -9,6 +9,7 @@
 #include "cuda/nvidia.h"
 #include "cuda/pools.h"
 #include "python/agent.h"
+#include "python/block_owners.h"
 #include "record/native_stack.h"
 #include "record/origin.h"
 
@@ -227,6 +228,7 @@ void HookedCall::recordPastCap(uint64_t requestedBytes, uint64_t ownBytes) {
     block.origin = origin();
     log_->append(block);
   }
+  if (block.space == format::Space::Address && log_ != nullptr) noteOwnerOfBlock(*log_, block.name);
   if (budget_ == nullptr || !(occupiesDevice(block.kind) || isContext(block.kind))) return;
   if (budget_->onlyWarns()) {
     beginPastWarningCap(block);
@@ -248,6 +250,7 @@ void HookedCall::recordPastCap(uint64_t requestedBytes, uint64_t ownBytes) {
 }
 
 [[gnu::hot]] void HookedCall::endBlock(format::Space space, uint64_t name) {
+  if (space == format::Space::Address) forgetOwnerOfBlock(name);
   if (isRecorded_ && space == format::Space::Address && !endedAddress_) {
     endedAddress_ = name;
   } else if (log_ != nullptr) {

@@ -7,6 +7,7 @@
 #include "common/secrets.h"
 #include "common/settings.h"
 #include "python/api.h"
+#include "python/block_owners.h"
 #include "python/frame_locals.h"
 #include "python/frames.h"
 #include "python/frozen_objects.h"
@@ -171,6 +172,14 @@ Object lastHandle(Object /*self*/, Object /*arguments*/) {
   return CALL(Object, PyLong_FromUnsignedLongLong, std::exchange(cuwhyThread.lastHandle, 0));
 }
 
+// block_of(thing)
+Object blockOf(Object /*self*/, Object arguments) {
+  const auto thing = CALL(uintptr_t, PyTuple_GetItem, arguments, ssize_t{0});
+  uint64_t address = 0;
+  ownWork([&] { address = blockOwnedBy(thing); });
+  return CALL(Object, PyLong_FromUnsignedLongLong, address);
+}
+
 // dlpack_address(capsule). DLPack's tensor begins with the address of its data.
 Object dlpackAddress(Object /*self*/, Object arguments) {
   const auto* tensor = CALL(const uint64_t*, PyCapsule_GetPointer,
@@ -201,6 +210,7 @@ Object loadAgent() {
                             method("local_of", localOf),
                             method("is_first_local", isFirstLocal),
                             method("last_handle", lastHandle),
+                            method("block_of", blockOf),
                             method("dlpack_address", dlpackAddress),
                             method("sources", sources)};
   constexpr int kFileInput = 257;

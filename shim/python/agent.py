@@ -138,10 +138,15 @@ def message_of(error: BaseException, longest: int = 2000) -> str:
     text = " ".join(word for word in words if type(word) is str).replace("\0", " ")
     if len(text) <= longest:
         return text
-    # A data loader raises its worker's traceback as a message, with the error on the last line.
-    if "\nOriginal Traceback (" in text:
-        lines = text.splitlines()
-        text = "\n".join([lines[0], *(line for line in lines[2:] if not line.startswith(" "))])
+    # A data loader and a TensorFlow graph put a traceback before the error itself.
+    if "(most recent call last):" in text:
+        first, *lines = text.splitlines()
+        kept = (
+            line
+            for line in lines
+            if line.strip() and line[0] != " " and "(most recent call" not in line
+        )
+        text = "\n".join([first, *kept])
         if len(text) <= longest:
             return text
     # The start of a key or a URL no longer looks like a secret, so a word that was cut is dropped.

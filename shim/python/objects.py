@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
 
 # format::NameKind
-MODULE, PARAMETER, GRADIENT, OPTIMIZER, BUFFER, MODEL, FRAMEWORK, KEEPER, ARRAY = range(9)
+MODULE, PARAMETER, GRADIENT, OPTIMIZER, BUFFER, MODEL, FRAMEWORK, KEEPER, ARRAY, REFUSED = range(10)
 
 
 def tell(kind: int, address: int, *texts: str) -> None:

@@ -50,6 +50,15 @@ class alignas(64) Interpreter {
     return state == State::Unchecked ? checkAndRecord(log) : 0;
   }
 
+  Address objectBeingMade(const Log& log) const {
+    const Address thread = state_ == State::On ? walkableThread(log) : 0;
+    const Address innermost = thread != 0 ? innermostFrame(*layout_, thread) : 0;
+    if (innermost == 0 || isInternal(*layout_, innermost)) return 0;
+    const Frame frame{*layout_, innermost};
+    const bool isInit = asciiOf(*layout_, read(frame.code(), layout_->name)) == "__init__";
+    return isInit ? frame.firstLocal() : 0;
+  }
+
   bool isNewlyLoaded() {
     State absent = State::Absent;
     return state_ == absent && isLoaded() &&
@@ -75,6 +84,14 @@ class alignas(64) Interpreter {
   static Address threadState() {
     const auto get = PYTHON_SYMBOL(PyGILState_GetThisThreadState, Address (*)());
     return get != nullptr ? get() : 0;
+  }
+
+  // The calling thread's state; 0 if its frames must not be read.
+  Address walkableThread(const Log& log) const {
+    const uint32_t id = log.threadId();
+    const uint32_t only = onlyThread_.load(std::memory_order_relaxed);
+    if ((only != 0 && only != id) || !isRunning()) return 0;
+    return id == mainThread_ ? mainState_ : threadState();
   }
 
   [[gnu::cold, gnu::noinline]] uint32_t checkAndRecord(Log& log) {
@@ -139,10 +156,7 @@ class alignas(64) Interpreter {
   // One for each version, so that its offsets are constants.
   template <size_t kIndex>
   [[gnu::hot, gnu::flatten]] static uint32_t recordAs(Interpreter& self, Log& log) {
-    const uint32_t id = log.threadId();
-    const uint32_t only = self.onlyThread_.load(std::memory_order_relaxed);
-    if ((only != 0 && only != id) || !isRunning()) return 0;
-    const Address thread = id == self.mainThread_ ? self.mainState_ : threadState();
+    const Address thread = self.walkableThread(log);
     if (thread == 0 || innermostFrame(kLayouts[kIndex], thread) == 0) return 0;
     const ModuleCalls calls = self.moduleCalls();
     uint64_t hash = self.codeFreed_.load(std::memory_order_relaxed);
@@ -301,6 +315,10 @@ class alignas(64) Interpreter {
 }  // namespace
 
 uint32_t recordPythonStack(Log& log) { return processState<Interpreter>().record(log); }
+
+uint64_t objectBeingMade(const Log& log) {
+  return processState<Interpreter>().objectBeingMade(log);
+}
 
 bool isFileInStacks(std::string_view file) { return processState<Interpreter>().hasText(file); }
 

@@ -11,6 +11,9 @@ namespace cuwhy {
 // 0 if the thread has none.
 uint32_t recordPythonStack(Log& log);
 
+// The address of `self`, if the thread's innermost frame is an __init__; else 0.
+uint64_t objectBeingMade(const Log& log);
+
 bool isFileInStacks(std::string_view file);
 
 // Looking for Python takes the loader's lock. So a process that had none is checked again only

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, Any
 
-from objects import ARRAY, instances, tell
+from objects import ARRAY, REFUSED, instances, tell
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
@@ -73,6 +73,11 @@ class Tensors:
 def tell_shape(address: int, dtype: object, shape: Iterable[int], *part: object) -> None:
     """`part` is for an array that shares a block; see NameKind::Array in records.h."""
     tell(ARRAY, address, "", str(dtype), " ".join(map(str, shape)), *map(str, part))
+
+
+def tell_refused(dtype: object, shape: Iterable[int]) -> None:
+    """Of an array that is being made, and has no memory."""
+    tell(REFUSED, 0, "", str(dtype), " ".join(map(str, shape)))
 
 
 def bytes_of(shape: Iterable[int], each: int) -> int:

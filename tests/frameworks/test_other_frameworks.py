@@ -17,8 +17,28 @@ def test_numba_runs_out_of_memory_on_its_own_line(cuwhy):
     (kept,) = report["holders"]
     assert (kept["dtype"], kept["shape"], kept["count"]) == ("float64", [40 << 20], 2)
     assert kept["bytes"] == report["memory"]["direct"]
+    assert report["failure"]["tensor"] == {"dtype": "float64", "shape": [40 << 20]}
     cuwhy.script(job % 2, prelude="")
     assert_passes(cuwhy.simulate("1G", PYTHON, "job.py"))
+
+
+def test_numbas_other_kinds_of_array_do_not_hide_the_names(cuwhy):
+    job = """
+        from numba import cuda
+        managed, mapped, empty = cuda.managed_array(1000), cuda.mapped_array(9), cuda.device_array(0)
+        grid = cuda.device_array((2048, 2048), "f4")
+        view, alias = grid[10:], cuda.as_cuda_array(grid)
+        cuda.device_array(1 << 28)
+    """
+    cuwhy.simulate("1G", PYTHON, cuwhy.script(job, prelude="")[1])
+    largest = cuwhy.explain()["holders"][0]
+    assert (largest["shape"], largest["kept_by"]) == ([2048, 2048], "grid")
+
+
+def test_numba_gets_no_advice_of_pytorchs(cuwhy):
+    cuwhy.script("from numba import cuda\ncuda.device_array((30000, 30000))", prelude="")
+    report = diagnose(cuwhy, cuwhy.simulate("1G", PYTHON, "job.py"), "giant-allocation")
+    assert "torch" not in text_of(report)
 
 
 def test_taichis_own_block_on_a_gpu_of_its_own(cuwhy):
@@ -61,6 +81,7 @@ def test_a_leak_in_cupy_has_shapes_python_lines_and_a_keeper(cuwhy):
         "blurred = grid + 1",
         "frame = blurred * 2",
     )
+    assert report["failure"]["tensor"] == {"dtype": "float32", "shape": [2048, 2048]}
     assert "cupy.asnumpy" in text_of(report)
     assert_passes(cupy(cuwhy, "1G", "leak-cured"))
 
@@ -159,3 +180,73 @@ def test_a_sparse_field_has_its_shape_and_only_its_pointers(cuwhy):
     assert (holders["dense"]["shape"], holders["sparse"]["shape"]) == ([2000, 2000], [4096, 4096])
     # A pointer and a lock for each cell.
     assert holders["sparse"]["bytes"] == pytest.approx(512 * 512 * 16, abs=4096)
+
+
+def taichi(cuwhy, job):
+    """The C library overwrites what is freed, so that a read of it crashes."""
+    start = "def start(arch=ti.cuda): ti.init(arch, enable_fallback=False, offline_cache=False)"
+    script = cuwhy.script(job, prelude=f"import taichi as ti\n{start}\nstart()\n")
+    return cuwhy.simulate("1G", PYTHON, script[1], env={"MALLOC_PERTURB_": "165"})
+
+
+def test_refused_fields_are_named_by_their_own_lines(cuwhy):
+    job = """
+        built = ti.field(ti.f32, shape=(1024, 1024))
+        built[0, 0] = 1
+        mass = ti.field(ti.f32, shape=(256, 256, 256))
+        velocity = ti.Vector.field(3, ti.f32, shape=(%d, 512, 512))
+        mass[0, 0, 0] = 1
+    """
+    result = taichi(cuwhy, job % 512)
+    assert result.returncode == 1
+    report = diagnose(cuwhy, result, "giant-allocation")
+    lines = sources_in(report["failure"]["declarations"])
+    assert [line.split()[0] for line in lines] == ["mass", "velocity"]
+    assert [each["shape"] for each in report["holders"] if each["shape"]] == [[1024, 1024]]
+    assert_passes(taichi(cuwhy, job % 256))
+
+
+@pytest.mark.parametrize(
+    ("array", "shape"),
+    [
+        ("ti.ndarray(ti.f32, (1024, 512, 768))", [1024, 512, 768]),
+        ("ti.Matrix.ndarray(2, 3, ti.f32, (8192, 8192))", [8192, 8192, 2, 3]),
+    ],
+)
+def test_a_refused_ndarray_has_its_shape(cuwhy, array, shape):
+    result = taichi(cuwhy, f"pending = ti.field(ti.f32, shape=8)\n{array}")
+    failure = diagnose(cuwhy, result, "giant-allocation")["failure"]
+    assert (failure["tensor"], failure["declarations"]) == (
+        {"dtype": "float32", "shape": shape},
+        [],
+    )
+
+
+@pytest.mark.parametrize("first", ["ti.cpu", "ti.cuda"])
+def test_what_an_earlier_init_left_behind_is_not_read(cuwhy, first):
+    """Taichi has freed it. A destroyed tree is left behind too."""
+    job = f"""
+        start({first})
+        old = [ti.ndarray(ti.i32, (1024, 4096)) for _ in range(4)]
+        old += [ti.field(ti.i32, shape=(512, 2048)) for _ in range(50)]
+        old[-1][0, 0] = 1
+        start()
+        for _ in range(2):
+            builder, gone = ti.FieldsBuilder(), ti.field(ti.i32)
+            builder.dense(ti.ij, (256, 4096)).place(gone)
+            builder.finalize().destroy()
+            old.append(gone)
+        field = ti.field(ti.f32, shape=(1024, 1024))
+        field[0, 0] = 1
+        weights = ti.ndarray(ti.f32, (2048, 2048))
+        labels = ti.ndarray(ti.u32, (2048, 2048))
+        ti.ndarray(ti.f32, 1 << 29)
+    """
+    result = taichi(cuwhy, job)
+    assert result.returncode == 1
+    shaped = [each for each in cuwhy.explain()["holders"] if each["shape"]]
+    assert {(each["kept_by"], each["dtype"], *each["shape"]) for each in shaped} == {
+        (None, "float32", 1024, 1024),
+        ("weights", "float32", 2048, 2048),
+        ("labels", "uint32", 2048, 2048),
+    }

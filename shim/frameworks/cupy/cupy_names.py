@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from objects import from_module, is_a
-from tensors import Tensors, tell_shape
+from tensors import Tensors, tell_refused, tell_shape
 
 
 class Cupy(Tensors):
@@ -26,7 +26,9 @@ class Cupy(Tensors):
 
     def name_all(self) -> None:
         for array in self.living():
-            if self.read(array, "base") is None and (address := self.address(array)):
+            if self.read(array, "data") is None:
+                tell_refused(self.read(array, "dtype"), self.read(array, "shape"))
+            elif self.read(array, "base") is None and (address := self.address(array)):
                 tell_shape(address, self.read(array, "dtype"), self.read(array, "shape"))
 
 

@@ -50,6 +50,9 @@ Object afterAllocation(Object /*self*/, Object /*arguments*/, Object keywords) {
     });
   }
   cuwhyThread.pool = 0;
+  // The agent must run now to see the array that was refused. An error is the job's, such as
+  // Ctrl-C.
+  if (address == 0 && bytes != 0 && CALL(int, Py_MakePendingCalls) != 0) return nullptr;
   return python::orNone(nullptr);
 }
 

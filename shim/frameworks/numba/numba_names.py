@@ -5,7 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from objects import from_module, is_a, members_of
-from tensors import Tensors, bytes_of, tell_shape
+from tensors import Tensors, bytes_of, tell_refused, tell_shape
+
+
+def layout_of(array: Any) -> tuple[Any, tuple[int, ...]]:
+    """Its type and its shape. A managed or a mapped array has them from NumPy's class."""
+    host = from_module("numpy", "ndarray")
+    if is_a(array, host):
+        return host.dtype.__get__(array), host.shape.__get__(array)
+    return members_of(array)["dtype"], members_of(array)["shape"]
 
 
 class Numba(Tensors):
@@ -19,14 +27,17 @@ class Numba(Tensors):
         return int(memory.device_ctypes_pointer.value or 0) if memory is not None else 0
 
     def size(self, tensor: Any) -> int:
-        members = members_of(tensor)
-        return bytes_of(members["shape"], members["dtype"].itemsize)
+        dtype, shape = layout_of(tensor)
+        return bytes_of(shape, dtype.itemsize)
 
     def name_all(self) -> None:
+        for members in map(members_of, self.living()):
+            if "alloc_size" in members and "gpu_data" not in members:
+                tell_refused(members["dtype"], members["shape"])
         # A block takes the first shape that it is given, and a slice is smaller than its array.
         arrays = sorted(filter(self.address, self.living()), key=self.size, reverse=True)
         for array in arrays:
-            tell_shape(self.address(array), members_of(array)["dtype"], members_of(array)["shape"])
+            tell_shape(self.address(array), *layout_of(array))
 
 
 def find() -> Tensors | None:

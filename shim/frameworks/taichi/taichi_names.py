@@ -1,14 +1,20 @@
 """Taichi's ndarrays, each of which is one block from the driver, and its fields, which share one
-for each tree. Taichi builds pending fields when it is asked for most things, so this asks little.
+for each tree.
+
+A field or an ndarray still points into Taichi's C++ after that has been freed, by a refusal or by
+another ti.init(). So this asks the C++ only about the trees that the present program lists.
 """
 
 from __future__ import annotations
 
 import re
+import sys
 from typing import Any
 
-from objects import from_module, instances, is_a, members_of
-from tensors import Tensors, bytes_of, tell_shape
+from native import block_of
+from objects import REFUSED, from_module, instances, is_a, members_of, tell
+from tensors import Tensors, bytes_of, tell_refused, tell_shape
+from variables import locals_of
 
 KINDS = {"f": "float", "i": "int", "u": "uint"}
 LAST_FRAME = re.compile(r'.*File "(?P<file>[^"]+)", line (?P<line>\d+)', re.DOTALL)
@@ -20,16 +26,38 @@ def type_of(dtype: object) -> tuple[str, int]:
     return (KINDS[parts[1]] + parts[2], int(parts[2]) // 8) if parts else (str(dtype), 0)
 
 
-def users_line(traceback: str) -> tuple[str, str]:
+def users_line(component: Any) -> tuple[str, str]:
+    traceback = members_of(component).get("declaration_tb", "")
     own = re.split(r'  File "[^"]*-packages/taichi/', traceback)[0]
     found = LAST_FRAME.match(own)
     return (found["file"], found["line"]) if found else ("", "0")
 
 
+def shape_of(ndarray: Any, outer: Any = None) -> list[int]:
+    """With the sizes of its vectors or matrices. Empty if one of them is of the job's own type."""
+    members = members_of(ndarray)
+    outer = members.get("shape") or outer
+    inner = [members[name] for name in ("n", "m") if name in members]
+    sizes = [*outer, *inner] if type(outer) in (tuple, list) else []
+    is_plain = all(type(size).__module__ in ("builtins", "numpy") for size in sizes)
+    return [int(size) for size in sizes] if is_plain else []
+
+
+def children_of(node: Any) -> list[Any]:
+    return [node.get_ch(i) for i in range(node.get_num_ch())]
+
+
+def places_in(node: Any) -> list[Any]:
+    """The nodes that hold values: one for each component of a field."""
+    if node.is_place():
+        return [node]
+    return [place for child in children_of(node) for place in places_in(child)]
+
+
 def bytes_in_tree(branch: Any) -> int:
     """Of a child of the root. Sparse fields have only pointers here; their cells are in a pool."""
     root, start = branch.parent, branch.offset_bytes_in_parent_cell
-    starts = [root.get_ch(i).offset_bytes_in_parent_cell for i in range(root.get_num_ch())]
+    starts = [child.offset_bytes_in_parent_cell for child in children_of(root)]
     return int(min([root.cell_size_bytes, *(each for each in starts if each > start)]) - start)
 
 
@@ -39,57 +67,74 @@ def scaled_to(size: int, parts: list[list[Any]]) -> list[list[Any]]:
 
 
 class Taichi(Tensors):
-    def __init__(self, ndarray: type, field: type, program: Any) -> None:
+    def __init__(self, ndarray: type, field: type, runtime: dict[str, Any]) -> None:
         self.kinds = (ndarray,)
         self.field = field
-        self.program = program
+        self.runtime = runtime
 
     def address(self, tensor: Any) -> int:
-        array = members_of(tensor).get("arr") if is_a(tensor, self.kinds) else None
-        return int(self.program.get_ndarray_data_ptr_as_int(array)) if array is not None else 0
+        return block_of(tensor) if is_a(tensor, self.kinds) else 0
 
     def size(self, tensor: Any) -> int:
-        array = members_of(tensor)["arr"]
-        return int(array.nelement() * array.element_size())
+        return bytes_of(shape_of(tensor), type_of(members_of(tensor)["dtype"])[1])
 
     def name_all(self) -> None:
         for tensor in filter(self.address, self.living()):
-            members = members_of(tensor)
-            shape = members["arr"].total_shape()
-            tell_shape(self.address(tensor), type_of(members["dtype"])[0], shape)
+            dtype = type_of(members_of(tensor)["dtype"])[0]
+            tell_shape(self.address(tensor), dtype, shape_of(tensor))
+        self.name_refused()
         for fields in self.trees():
             whole = sum(field[2] for field in fields)
             for dtype, shape, size, *line in fields:
                 tell_shape(0, dtype, shape, size, whole, *line)
 
+    def name_refused(self) -> None:
+        # Of the fields that wait to be built, only the lines are known outside the C++.
+        for line in dict.fromkeys(map(users_line, self.runtime["global_vars"])):
+            tell(REFUSED, 0, "_finalize", "", "", "", "", *line)
+        entry = sys.exc_info()[2] or getattr(sys, "last_traceback", None)
+        while entry is not None and entry.tb_next is not None:
+            entry = entry.tb_next
+        variables = dict(locals_of(entry.tb_frame)) if entry is not None else {}
+        if is_a(ndarray := variables.get("self"), self.kinds) and not self.address(ndarray):
+            dtype = type_of(members_of(ndarray).get("dtype"))[0]
+            tell_refused(dtype, shape_of(ndarray, variables.get("arr_shape")))
+
     def trees(self) -> list[list[list[Any]]]:
-        """The placed fields of each, in the order in which the trees were built."""
-        branches: dict[tuple[int, int], tuple[Any, list[list[Any]]]] = {}
-        seen: set[int] = set()
-        # A component of a vector field is a field too.
+        """The fields of each, in the order in which the trees were begun."""
+        # A component of a vector field is a field too, and the longer list must win.
         fields = [members_of(field).get("vars") or [] for field in instances(self.field)]
-        for components in sorted(filter(None, fields), key=len, reverse=True):
-            node = components[0].ptr.snode()
-            if node is None or node.id in seen:
-                continue
-            seen.update(each.ptr.snode().id for each in components)
+        by_expression = {
+            each.ptr.get_underlying_ptr_address(): components
+            for components in sorted(fields, key=len)
+            for each in components
+        }
+        program = self.runtime["prog"]
+        roots = map(program.get_snode_root, range(program.get_snode_tree_size()))
+        trees: list[list[list[Any]]] = []
+        for root in sorted(roots, key=lambda root: root.id):
+            trees.append([])
+            for branch in children_of(root):
+                parts = self.fields_in(branch, by_expression)
+                trees[-1] += scaled_to(bytes_in_tree(branch), parts)
+        return trees
+
+    def fields_in(self, branch: Any, by_expression: dict[int, list[Any]]) -> list[list[Any]]:
+        groups: dict[int, tuple[list[Any], list[Any]]] = {}
+        for place in places_in(branch):
+            components = by_expression.get(place.get_expr().get_underlying_ptr_address(), [])
+            groups.setdefault(id(components or place), (components, []))[1].append(place)
+        parts = []
+        for components, (node, *others) in groups.values():
             dtype, each = type_of(node.data_type())
             shape = [node.get_shape_along_axis(i) for i in range(node.num_active_indices())]
-            shape += [len(components)] * (len(components) > 1)
-            line = users_line(members_of(components[0]).get("declaration_tb", ""))
-            while node.parent.parent is not None:
-                node = node.parent
-            if node.parent.cell_size_bytes == 0:  # its tree has not been built
-                continue
-            branch = branches.setdefault((node.parent.id, node.id), (node, []))
-            branch[1].append([dtype, shape, bytes_of(shape, each), *line])
-        trees: dict[int, list[list[Any]]] = {}
-        for (root, _), (node, parts) in sorted(branches.items()):
-            trees.setdefault(root, []).extend(scaled_to(bytes_in_tree(node), parts))
-        return list(trees.values())
+            shape += [1 + len(others)] * bool(others)
+            line = users_line(components[0] if components else None)
+            parts.append([dtype, shape, bytes_of(shape, each), *line])
+        return parts
 
 
 def find() -> Tensors | None:
-    program = members_of(from_module("taichi.lang.impl", "pytaichi")).get("prog")
+    runtime = members_of(from_module("taichi.lang.impl", "pytaichi"))
     kinds = from_module("taichi", "Ndarray"), from_module("taichi", "Field")
-    return Taichi(*kinds, program) if program is not None and all(kinds) else None
+    return Taichi(*kinds, runtime) if runtime.get("prog") is not None and all(kinds) else None
