@@ -1,7 +1,7 @@
 """Paddle 3.3's real pool, through a device plugin, and 2.6's hooks on the host's memory."""
 
 import pytest
-from cures import assert_passes, diagnose
+from cures import assert_passes, diagnose, value_in
 from engines import compare_counters, older_paddle_on_host, paddle
 from support import MiB, sources_in, text_of
 
@@ -75,3 +75,15 @@ def test_a_refusal_in_the_backward_pass_has_its_forward_line(cuwhy):
     failure = cuwhy.explain()["failure"]
     assert (failure["requested"], failure["phase"]) == (64 * MiB, "backward"), result.stderr
     assert sources_in(failure["stack"]) == ["loss.backward()", "loss = table[:1].sum()"]
+
+
+def test_activations_are_cured_by_the_batch_or_by_recomputing(cuwhy):
+    report = diagnose(cuwhy, paddle(cuwhy, "512M", "paddle_deep.py", 12288), "gpu-too-small")
+    assert "fleet.utils.recompute" in text_of(report)
+    assert_passes(paddle(cuwhy, "512M", "paddle_deep.py", int(value_in(report, "batch_size"))))
+    assert_passes(paddle(cuwhy, "512M", "paddle_deep.py", 12288, "recompute"))
+
+
+def test_a_model_that_recomputes_is_not_told_to(cuwhy):
+    result = paddle(cuwhy, "512M", "paddle_deep.py", 98304, "recompute")
+    assert "fleet.utils.recompute" not in text_of(diagnose(cuwhy, result, "gpu-too-small"))
