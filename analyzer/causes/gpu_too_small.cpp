@@ -11,6 +11,10 @@ namespace {
 
 constexpr Share kMostlyParameters{1, 2};  // of the job's memory
 
+bool isMostlyParameters(const Shortage& shortage, const TrainingBudget& budget) {
+  return budget.parameters > kMostlyParameters.of(shortage.memory.jobBytes());
+}
+
 Fix describeNeededRoom(const Shortage& shortage, bool mayShrinkBatch,
                        const TrainingBudget& budget) {
   const uint64_t least =
@@ -22,7 +26,7 @@ Fix describeNeededRoom(const Shortage& shortage, bool mayShrinkBatch,
                                            Size{least})
                                       : tr("Getting past this point takes a little more than the "
                                            "GPU has, and the rest of the job may need more.")};
-  if (!mayShrinkBatch && budget.parameters > kMostlyParameters.of(shortage.memory.jobBytes())) {
+  if (!mayShrinkBatch && isMostlyParameters(shortage, budget)) {
     advice.push_back(
         tr("Most of it is parameters, which no batch size changes: load the model in half "
            "precision or quantised, or split it over GPUs."));
@@ -74,7 +78,8 @@ Answer rules::gpuTooSmall(const Shortage& shortage) {
   }
   if (!shortage.knowsHolders()) {
     addFix(finding, useLessMemory(shortage.facts));
-  } else if (!shortage.facts.coverage.tensors || !poolOwner(shortage.facts).hasModules) {
+  } else if (!shortage.facts.coverage.tensors ||
+             (!poolOwner(shortage.facts).hasModules && !isMostlyParameters(shortage, budget))) {
     addFix(finding,
            fixFor(Remedy::UseLess, shortage.facts, {.activity = activityOf(shortage.facts)}));
   }

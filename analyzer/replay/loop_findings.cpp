@@ -25,6 +25,9 @@ void addLine(Leak& leak, LeakingLine line) {
   if (line.bytes > same->bytes) std::swap(line, *same);
   same->bytes += line.bytes;
   same->bytesEachTime += line.bytesEachTime;
+  // An operator's scalar operands say nothing of what has leaked.
+  constexpr uint64_t kNegligibleFactor = 1000;
+  if (line.bytes < same->bytes / kNegligibleFactor) return;
   same->count += line.count;
   same->hasOneShape = same->hasOneShape && line.hasOneShape && line.shape == same->shape;
 }

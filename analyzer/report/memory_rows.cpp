@@ -64,6 +64,10 @@ Text describeContents(const HolderLine& line) {
   if (shape && line.hasOneShape && shape->fills(line.bytes, line.count))
     return line.count > 1 ? tr("{count} x {thing}", line.count, shape->text())
                           : verbatim(shape->text());
+  if (shape && line.hasOneShape && shape->bytes() && line.bytes / line.count > *shape->bytes())
+    return tr("{tensors} in larger blocks", line.count > 1
+                                                ? tr("{count} x {thing}", line.count, shape->text())
+                                                : verbatim(shape->text()));
   return shape && line.hasOneType && !shape->dtype.empty()
              ? trn(line.count, "{n} {type} tensor", "{n} {type} tensors", shape->dtype)
              : trn(line.count, "{n} tensor", "{n} tensors");

@@ -12,7 +12,10 @@ UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 SIZE = r"([\d.]+) (B|[KMG]iB)"
 SHAPE = r"(?:(\d+) x )?([a-z]+\d*)\[([\d, ]*)\]"
 # A line of the Holders table, and a leak's evidence.
-PRINTED = [rf"{SIZE}  [A-Za-z ]+ {SHAPE}", rf"{SIZE} from \S+ is still alive \({SHAPE}\)"]
+PRINTED = [
+    rf"{SIZE}  [A-Za-z ]+ {SHAPE}(?! in larger)",
+    rf"{SIZE} from \S+ is still alive \({SHAPE}\)",
+]
 
 
 def assert_multiplies(size, count, dtype, shape, error=0.0, is_unsplit=False):

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from cures import assert_passes, diagnose, value_in
 from engines import TENSORFLOW, compare_counters, tensorflow, with_empty_cusolver
 from support import MiB, sources_in, text_of
@@ -43,6 +44,53 @@ def test_a_refusal_in_a_graph_has_the_line_that_called_it(cuwhy):
     assert report["failure"]["name"] in ("matmul", "gradient_tape/Tile")
     assert "tensorflow_loop.py" in report["verdict"]["evidence"][0]
     assert sources_in(report["failure"]["stack"]) == ["train_step(tf.zeros((48000, 2048)))"]
+
+
+def run_script(cuwhy, code):
+    script = cuwhy.script(code, prelude="import tensorflow as tf\n")[1]
+    return cuwhy.simulate("1G", TENSORFLOW[0], script, env=with_empty_cusolver(cuwhy.folder))
+
+
+# Its error comes after a traceback that is longer than what is recorded of a message.
+DEEP_GRAPH = """
+    def with_a_name_that_makes_each_line_of_the_traceback_long(a, depth):
+        if depth:
+            return with_a_name_that_makes_each_line_of_the_traceback_long(a, depth - 1)
+        return a[:, None] - a[None, :]
+    square = tf.function(with_a_name_that_makes_each_line_of_the_traceback_long, autograph=False)
+    square(tf.zeros(20000), 30)
+"""
+ASYNCHRONOUS = """
+    tf.config.experimental.set_synchronous_execution(False)
+    square = tf.zeros((20000, 1)) - tf.zeros((1, 20000))
+    tf.test.experimental.sync_devices()
+"""
+
+
+@pytest.mark.parametrize("job", [DEEP_GRAPH, ASYNCHRONOUS], ids=["graph", "asynchronous"])
+def test_a_refused_element_wise_result_is_the_failure(cuwhy, job):
+    result = run_script(cuwhy, job)
+    failure = diagnose(cuwhy, result, "giant-allocation")["failure"]
+    assert (failure["name"].lower(), failure["requested"]) == ("sub", 4 * 20000**2)
+    assert "failed to allocate memory" in failure["message"]
+    (cuwhy.folder / "log").write_text(result.stderr.split("\ncuwhy (simulated)")[0])
+    assert cuwhy.explain("log")["verdict"]["cause"] == "gpu-too-small"
+
+
+def test_tensors_in_larger_blocks_keep_their_shape(cuwhy):
+    job = "kept = [tf.zeros((4096, 4096)) + i for i in range(30)]"
+    report = diagnose(cuwhy, run_script(cuwhy, job), "leak")
+    assert "several shapes" not in text_of(report)
+    assert "x float32[4096, 4096] in larger blocks" in cuwhy("explain").stdout
+
+
+def test_weights_that_fill_the_gpu_get_no_advice_about_the_batch(cuwhy):
+    job = """
+        import keras
+        keras.Sequential([keras.Input((8192,)), *(keras.layers.Dense(8192) for _ in range(4))])
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, job), "gpu-too-small")
+    assert "smaller batch" not in text_of(report)
 
 
 def test_fit_sizes_it_by_what_it_uses(cuwhy):
