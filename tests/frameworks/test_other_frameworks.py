@@ -25,7 +25,7 @@ def test_numba_runs_out_of_memory_on_its_own_line(cuwhy):
 def test_numbas_other_kinds_of_array_do_not_hide_the_names(cuwhy):
     job = """
         from numba import cuda
-        managed, mapped, empty = cuda.managed_array(1000), cuda.mapped_array(9), cuda.device_array(0)
+        others = cuda.managed_array(1000), cuda.mapped_array(9), cuda.device_array(0)
         grid = cuda.device_array((2048, 2048), "f4")
         view, alias = grid[10:], cuda.as_cuda_array(grid)
         cuda.device_array(1 << 28)
