@@ -108,9 +108,10 @@ void Definitions::addFrameworkDefinition(const format::RecordView& record) {
     // A caller is always defined first, which also rules out a loop in a damaged dump.
     pythonStacks_.try_emplace(
         frame.id,
-        shareFrame({textsById[frame.file], std::max(frame.line, 0), textsById[frame.function],
-                    frame.module, textsById[frame.moduleClass], loadTime}),
-        frame.caller < std::min(frame.id, format::kLateBit / 2) ? frame.caller : 0);
+        PythonStack{
+            shareFrame({textsById[frame.file], std::max(frame.line, 0), textsById[frame.function],
+                        frame.module, textsById[frame.moduleClass], loadTime}),
+            frame.caller < std::min(frame.id, format::kLateBit / 2) ? frame.caller : 0});
   } else if (type == RecordType::Cell) {
     addCell(record);
   } else if (type == RecordType::Identity) {
