@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+import time
 
 import torch
 from measures import Nvml
@@ -105,3 +106,5 @@ def past_the_cap():
 
 
 print(json.dumps(globals()[sys.argv[1]]()))
+# PyTorch aborts if its backward thread still waits for the GIL when the interpreter ends.
+time.sleep(0.5)
