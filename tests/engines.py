@@ -1,5 +1,6 @@
 """Runs the frameworks other than PyTorch on the simulator."""
 
+import json
 import subprocess
 
 from support import BUILD, BUILT_JOBS, CACHE, JOBS
@@ -34,8 +35,10 @@ def paddle_environment(folder):
     if not plugins.exists():
         plugins.mkdir()
         headers = packages_of("paddle-3") / "paddle/include", CACHE / "cuda-13/include"
-        compiler = ["c++", "-std=c++17", "-shared", "-fPIC", *(f"-I{each}" for each in headers)]
-        sources = JOBS / "paddle_device.cpp", STAND_INS / "libcuda.so.1"
+        compiler = ["c++", "-std=c++17", "-shared", "-fPIC", "-DPADDLE_WITH_CUSTOM_DEVICE"]
+        compiler += [f"-I{each}" for each in headers]
+        core = packages_of("paddle-3") / "paddle/libs/libphi_core.so"
+        sources = JOBS / "paddle_device.cpp", STAND_INS / "libcuda.so.1", core
         subprocess.check_call([*compiler, *sources, "-o", plugins / "libdevice.so"])
     # A view needs a kernel that cannot run on the CPU in its place.
     flags = {"FLAGS_use_stride_kernel": "0", "FLAGS_gpu_allocator_retry_time": "0"}
@@ -65,15 +68,43 @@ def tensorflow(cuwhy, gpu, *arguments):
     return cuwhy.simulate(gpu, *TENSORFLOW, *arguments, env=with_empty_cusolver(cuwhy.folder))
 
 
+def cupy_environment(folder):
+    libraries = with_empty_cusolver(folder, packages_of("cupy-12") / "nvidia/cuda_nvrtc/lib")
+    return {**libraries, "CUPY_CACHE_IN_MEMORY": "1"}
+
+
 def cupy(cuwhy, gpu, fault, **variables):
-    libraries = with_empty_cusolver(cuwhy.folder, packages_of("cupy-12") / "nvidia/cuda_nvrtc/lib")
-    variables.update(libraries, CUPY_CACHE_IN_MEMORY="1")
+    variables.update(cupy_environment(cuwhy.folder))
     return cuwhy.simulate(
         gpu, CACHE / "cupy-12/bin/python", JOBS / "cupy_loop.py", fault, env=variables
     )
 
 
-def vllm(cuwhy, gpu, length, share, *options):
+# For each framework: its environment's name, its variables, and how a script begins.
+SCRIPTS = {
+    "paddle": ("paddle-3", paddle_environment, "import paddle; paddle.set_device('plugin')"),
+    "jax": ("engines", lambda _: {}, "import jax, jax.numpy as jnp"),
+    "onnx": ("engines", lambda _: with_libraries(), "import numpy, onnx, onnxruntime"),
+    "tensorflow": ("tensorflow", with_empty_cusolver, "import tensorflow as tf"),
+    # The test's cuSOLVER is empty.
+    "cupy": ("cupy-12", cupy_environment, "sys.setdlopenflags(os.RTLD_LAZY); import cupy"),
+    "numba": ("frameworks", lambda _: {}, "from numba import cuda"),
+    "taichi": (
+        "frameworks",
+        lambda _: {},
+        "import taichi as ti; ti.init(ti.cuda, enable_fallback=False, offline_cache=False)",
+    ),
+}
+
+
+def run_script(cuwhy, framework, code, gpu="1G", **variables):
+    name, environment, start = SCRIPTS[framework]
+    script = cuwhy.script(code, prelude=f"import os, sys\n{start}\n")[1]
+    variables.update(environment(cuwhy.folder))
+    return cuwhy.simulate(gpu, CACHE / name / "bin/python", script, env=variables)
+
+
+def vllm(cuwhy, gpu, length, share, *options, layers=4, afterwards=0, **settings):
     variables = {
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
         "VLLM_USE_FLASHINFER_SAMPLER": "0",
@@ -83,6 +114,7 @@ def vllm(cuwhy, gpu, length, share, *options):
         "HF_HUB_OFFLINE": "1",
     }
     command = CACHE / "vllm/bin/python", JOBS / "vllm_server.py", length, share
+    command += layers, afterwards, json.dumps(settings)
     return cuwhy.simulate(gpu, *options, *command, env=variables)
 
 

@@ -9,7 +9,7 @@ from support import CACHE, ROOT, MiB, verdict_of
 
 # These need NVIDIA's own runtime, or kernels that run.
 ONLY_ON_A_GPU = {"static-cudart-12", "static-cudart-13", "device-assert", "nvcc"}
-ONLY_ON_A_GPU |= {"cupy", "cupy-leak", "jax", "jax-leak", "paddle", "paddle-leak"}
+ONLY_ON_A_GPU |= {"cupy", "cupy-leak", "jax", "jax-leak", "paddle", "paddle-leak", "paddle-limit"}
 
 
 def gpu_check(cuwhy, *arguments, before=(), **env):

@@ -148,6 +148,12 @@ Fix useLessMemory(const Facts& facts) {
                                   : Text()})};
 }
 
+std::optional<Text> describeNode(const Facts& facts) {
+  const ErrorReport& error = facts.error();
+  if (error.node.empty() || !error.requested) return std::nullopt;
+  return tr("The node {node} needed {size}.", error.node, Size{*error.requested});
+}
+
 bool isScratchRefused(const Shortage& shortage) {
   const uint64_t temporaries = shortage.failure.poolFigure("temporaries").value_or(0);
   return temporaries > (shortage.requested + shortage.beside) / 4;

@@ -16,6 +16,9 @@ std::optional<Fix> shrinkTheBatch(const Shortage& shortage, const TrainingBudget
 // For a job of which it is not known what fills the GPU. It goes by the moment and the tool.
 Fix useLessMemory(const Facts& facts);
 
+// The node of a model's graph that asked, where the error names it.
+std::optional<Text> describeNode(const Facts& facts);
+
 // The percentage of the GPU that a block of this size is, if that is some framework's default.
 std::optional<int> defaultShare(uint64_t bytes, const Shortage& shortage);
 

@@ -42,9 +42,9 @@ bool passesIfExpandable(const Shortage& shortage) {
          (shortage.isCap || *spare >= std::min(shortage.memory.free.value_or(0), kHighestFloor));
 }
 
-// A message does not show the layout, so its figures must leave no doubt.
-bool isClearFromFigures(const Shortage& shortage) {
-  return shortage.memory.cached >= kIdleWellAboveRequest.of(shortage.requested) &&
+// Without a replay, the figures must leave no doubt.
+bool isClearFromFigures(const Shortage& shortage, bool canGrow) {
+  return (canGrow || shortage.memory.cached >= kIdleWellAboveRequest.of(shortage.requested)) &&
          shortage.live() <= kFitsWithRoom.of(shortage.limit());
 }
 
@@ -77,10 +77,14 @@ Answer rules::fragmentation(const Shortage& shortage) {
   const bool isReplayed = shortage.knowsHolders() && owner.pool == Framework::Pool::Segments;
   if (isReplayed && !passesIfExpandable(shortage))
     return No{"a replay with expandable segments does not clearly get past the request"};
-  if (!isReplayed && idle < shortage.requested + shortage.beside)
+  // Such a pool could also use what is free, but for the tensors that pin its segments. Within a
+  // model's pass their order is not the user's to change.
+  const bool canGrow =
+      owner.pool == Framework::Pool::Growing && !facts.pool.pins.empty() && budget.wholeBatch == 0;
+  if (!isReplayed && !canGrow && idle < shortage.requested + shortage.beside)
     return No{"all the idle memory together is less than the request"};
 
-  const bool isClear = isReplayed || isClearFromFigures(shortage);
+  const bool isClear = isReplayed || isClearFromFigures(shortage, canGrow);
   Finding finding = shortage.finding(
       isClear ? Confidence::Likely : Confidence::Possible,
       idle < shortage.requested

@@ -2,6 +2,7 @@
 // is closed to us, its own words are the evidence.
 #include <cmath>
 
+#include "causes/advice.h"
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
 
@@ -116,6 +117,7 @@ Answer rules::poolLimit(const Facts& facts) {
           : Finding{Confidence::Likely,
                     tr("{framework} refused by a limit of its own", framework->name),
                     {tr("Its message is about its own pool, and not a refusal by the driver.")}};
+  if (const auto node = describeNode(facts)) finding.evidence.push_back(*node);
   addFix(finding, fixFor(framework, Remedy::RaiseOwnLimit, facts));
   return finding;
 }

@@ -82,6 +82,7 @@ Answer rules::giantAllocation(const Shortage& shortage) {
       {tr("Compute it in {pieces} or more pieces, of {size} at most, at {place}.", pieces,
           Size{room}, placeOfFailure(shortage.facts)),
        {{}, {{"pieces", static_cast<double>(pieces)}}}});
+  if (const auto node = describeNode(shortage.facts)) finding.evidence.push_back(*node);
   if (!shortage.knowsHolders()) addFix(finding, useLessMemory(shortage.facts));
   if (length == 0) return finding;
   finding.evidence.push_back(

@@ -15,8 +15,7 @@ bool isMostlyParameters(const Shortage& shortage, const TrainingBudget& budget) 
   return budget.parameters > kMostlyParameters.of(shortage.memory.jobBytes());
 }
 
-Fix describeNeededRoom(const Shortage& shortage, bool mayShrinkBatch,
-                       const TrainingBudget& budget) {
+Fix describeNeededRoom(const Shortage& shortage, bool hasAdvice, const TrainingBudget& budget) {
   const uint64_t least =
       std::max(shortage.live(), shortage.needed() > shortage.total ? 0 : shortage.needed()) +
       shortage.neighbours +
@@ -26,11 +25,11 @@ Fix describeNeededRoom(const Shortage& shortage, bool mayShrinkBatch,
                                            Size{least})
                                       : tr("Getting past this point takes a little more than the "
                                            "GPU has, and the rest of the job may need more.")};
-  if (!mayShrinkBatch && isMostlyParameters(shortage, budget)) {
+  if (!hasAdvice && isMostlyParameters(shortage, budget)) {
     advice.push_back(
         tr("Most of it is parameters, which no batch size changes: load the model in half "
            "precision or quantised, or split it over GPUs."));
-  } else if (!mayShrinkBatch && shortage.knowsHolders()) {
+  } else if (!hasAdvice && shortage.knowsHolders()) {
     advice.push_back(tr("Shrink the request or the largest holders, or use a larger GPU."));
   }
   return {sentences(advice)};
@@ -57,7 +56,10 @@ Answer rules::gpuTooSmall(const Shortage& shortage) {
   if (shortage.neighbours != 0)
     finding.evidence.push_back(tr("Another {size} is not the job's.", Size{shortage.neighbours}));
   const TrainingBudget budget = budgetOf(shortage);
-  finding.fixes = saveActivations(shortage, budget);
+  const auto own =
+      fixFor(Remedy::UseLess, shortage.facts, {.activity = activityOf(shortage.facts)});
+  const bool isEngines = own && shortage.knowsHolders() && onlyInfers(shortage.facts);
+  if (!isEngines) finding.fixes = saveActivations(shortage, budget);
   const bool hasBatch = !finding.fixes.empty();
   if (hasBatch) {
     finding.evidence.push_back(sentences(
@@ -69,21 +71,17 @@ Answer rules::gpuTooSmall(const Shortage& shortage) {
          tr("At this batch size, a whole pass is estimated at {size}.",
             Size{budget.constant() + budget.wholeBatch})}));
   }
-  const ErrorReport& error = shortage.facts.error();
-  if (!error.node.empty() && error.requested) {
-    finding.evidence.push_back(
-        tr("The node {node} needed {size}. The pool grows in larger steps, and keeps what earlier "
-           "runs took.",
-           error.node, Size{*error.requested}));
+  if (const auto node = describeNode(shortage.facts)) {
+    finding.evidence.push_back(sentences(
+        {*node, tr("The pool grows in larger steps, and keeps what earlier runs took.")}));
   }
   if (!shortage.knowsHolders()) {
     addFix(finding, useLessMemory(shortage.facts));
-  } else if (!shortage.facts.coverage.tensors ||
+  } else if (isEngines || !shortage.facts.coverage.tensors ||
              (!poolOwner(shortage.facts).hasModules && !isMostlyParameters(shortage, budget))) {
-    addFix(finding,
-           fixFor(Remedy::UseLess, shortage.facts, {.activity = activityOf(shortage.facts)}));
+    addFix(finding, own);
   }
-  addFix(finding, describeNeededRoom(shortage, hasBatch, budget));
+  addFix(finding, describeNeededRoom(shortage, hasBatch || isEngines, budget));
   return finding;
 }
 

@@ -8,6 +8,8 @@ namespace {
 
 // A batch that is a little larger than the last tips over whatever else has filled the GPU.
 constexpr Share kMuchGrowth{1, 10};  // of the room
+// Less than this explains nothing, even where the request was only just refused.
+constexpr Share kLeastExcess{1, 1000};  // of the room
 
 // The first that has grown.
 std::optional<size_t> grownDimension(const GrownInput& grown) {
@@ -49,7 +51,7 @@ Answer rules::inputGrew(const Shortage& shortage) {
     return No{"what grows is the results that are gathered"};
   if (facts.kvCache && grown.excessBytes < facts.kvCache->bytes)
     return No{"what grows is the cache of generated tokens"};
-  if (grown.excessBytes < shortage.shortfall())
+  if (grown.excessBytes < std::max(shortage.shortfall(), kLeastExcess.of(shortage.limit())))
     return No{"without the growth it would not fit either"};
   const uint64_t much = kMuchGrowth.of(shortage.limit());
   const bool hasSettled =

@@ -19,16 +19,32 @@ constexpr Share kSmallLeak{1, 100};       // of the room
 // neighbours have less than that much of the GPU.
 constexpr uint64_t kStepsThatProve = 5;
 constexpr Share kLeakThatProves{1, 4};
-constexpr Share kKeptThatMatters{1, 3};  // of a line's leak, for its keeper to be named
+constexpr Share kKeptThatMatters{1, 3};     // of a line's leak, for its keeper to be named
+constexpr Share kLineWorthNaming{1, 1000};  // of the leak
 constexpr uint64_t kManyBlocks = 16;
 // A warning is for a leak of at least this much each time, that ends the job within so many times.
 constexpr uint64_t kLeastGrowth = 4 * kKiB;
 constexpr uint64_t kLongestJob = 1'000'000;
+constexpr uint64_t kRoundsThatShow = 20;  // of a loop that does not train
 
 Text unitOf(const Leak& leak) {
   return leak.loop == Loop::Step   ? tr("step")
          : leak.loop == Loop::Call ? tr("batch")
                                    : tr("iteration");
+}
+
+// May be null.
+const Holder* holderOf(const LeakingLine& line, const Facts& facts) {
+  const auto found = std::ranges::find(facts.holders, line.stack, &Holder::stack);
+  return found != facts.holders.end() ? &*found : nullptr;
+}
+
+// Where a framework's own threads allocate, its name for the operator says more than their frames.
+Text sourceOf(const LeakingLine& line, const Facts& facts) {
+  const Holder* holder =
+      std::ranges::none_of(line.stack, &Frame::isPython) ? holderOf(line, facts) : nullptr;
+  return holder != nullptr && !holder->name.empty() ? verbatim(holder->name)
+                                                    : placeOf(line.stack, facts);
 }
 
 Text describeGrowth(const LeakingLine& line, const Leak& leak, const Facts& facts) {
@@ -39,8 +55,7 @@ Text describeGrowth(const LeakingLine& line, const Leak& leak, const Facts& fact
                         ? tr("{count} x {shape}", line.count, line.shape->text())
                         : trn(line.count, "{n} tensor", "{n} tensors");
   return tr("{size} from {place} is still alive ({what}), and it gains {growth} each {unit}.",
-            Size{line.bytes}, placeOf(line.stack, facts), what, Size{line.bytesEachTime},
-            unitOf(leak));
+            Size{line.bytes}, sourceOf(line, facts), what, Size{line.bytesEachTime}, unitOf(leak));
 }
 
 bool areSameFrame(const Frame* a, const Frame* b) {
@@ -127,9 +142,11 @@ Text releaseKeeper(const Keeper& keeper, const Facts& facts) {
 
 Text stopLeak(const Leak& leak, const Facts& facts) {
   const LeakingLine& line = leak.lines.front();
-  const Text place = placeOf(line.stack, facts);
+  const Text place = sourceOf(line, facts);
   if (const auto fix = fixFor(frameworkThat(Code::GathersPredictions, line.stack), Remedy::UseLess,
                               facts, {.activity = Activity::Gathering}))
+    return fix->text;
+  if (const auto fix = fixFor(&poolOwner(facts), Remedy::DropModels, facts); fix && leak.isOfModels)
     return fix->text;
   if (const auto kept = keeperOf(leak, facts)) return releaseKeeper(kept->keeper, facts);
   const auto fix =
@@ -147,6 +164,9 @@ Answer leakOfAtLeast(uint64_t leastBytes, const Shortage& shortage) {
   const Leak& leak = *facts.leak;
   // A joined tensor is needed twice while it is copied.
   const bool isJoining = std::ranges::any_of(leak.lines, &LeakingLine::isRegrown);
+  // Such a loop may only have made a model's weights. One that calls a model gathers its results.
+  if (leak.hasEnded && leak.loop != Loop::Call && !isJoining && !leak.isJoinRefused)
+    return No{"the loop that made them has ended"};
   const uint64_t bytes = leak.bytes + (leak.isJoinRefused ? shortage.requested : 0);
   if (bytes < leastBytes || bytes * (isJoining ? 2 : 1) < shortage.shortfall())
     return No{"the leak is too small to be the cause"};
@@ -156,8 +176,10 @@ Answer leakOfAtLeast(uint64_t leastBytes, const Shortage& shortage) {
   Finding finding = shortage.finding(isSure ? Confidence::Proven : Confidence::Likely,
                                      tr("{growth} is kept from every {unit}, {size} by now",
                                         Size{leak.bytesEachTime}, unitOf(leak), Size{leak.bytes}));
-  for (size_t i = 0; i < std::min<size_t>(leak.lines.size(), 3); ++i)
-    finding.evidence.push_back(describeGrowth(leak.lines[i], leak, facts));
+  for (size_t i = 0; i < std::min<size_t>(leak.lines.size(), 3); ++i) {
+    if (i == 0 || leak.lines[i].bytes >= kLineWorthNaming.of(leak.bytes))
+      finding.evidence.push_back(describeGrowth(leak.lines[i], leak, facts));
+  }
   if (const auto kept = keeperOf(leak, facts))
     finding.evidence.push_back(describeKeeper(*kept, facts));
   finding.fixes = {{sentences({stopLeak(leak, facts), tr("A larger GPU would only fail later.")})}};
@@ -185,8 +207,8 @@ Answer rules::mayBeOneLinesLeak(const Shortage& shortage) {
       holders[0].bytes <= shortage.held() / 2)
     return No{"no one line holds most of the memory in many blocks"};
   Finding finding{.confidence = Confidence::Likely,
-                  .evidence = {tr("Most of it comes from one line, with no other work between; "
-                                  "check that all of that is meant to stay.")}};
+                  .evidence = {tr("Most of it comes from one line; check that all of that is meant "
+                                  "to stay.")}};
   if (const auto& keeper = holders[0].keeper)
     finding.evidence.push_back(describeKeeper(allKeptBy(*keeper, shortage.facts), shortage.facts));
   return finding;
@@ -202,6 +224,9 @@ std::optional<Warning> warnOfLeak(const Facts& facts) {
       facts.leak->loop == Loop::Launch)
     return std::nullopt;
   const Leak& leak = *facts.leak;
+  if (leak.loop == Loop::Round && leak.times < kRoundsThatShow &&
+      leak.bytes < kSmallLeak.of(*facts.leakLimit))
+    return std::nullopt;
   const uint64_t limitAt =
       leak.times + minusOrZero(*facts.leakLimit, leak.peakBytes) / leak.bytesEachTime + 1;
   if (limitAt > kLongestJob) return std::nullopt;
@@ -214,7 +239,6 @@ std::optional<Warning> warnOfLeak(const Facts& facts) {
 
 std::optional<Warning> warnOfRunningLeak(const Facts& facts) {
   constexpr uint64_t kStepsThatShow = 10;
-  constexpr uint64_t kRoundsThatShow = 20;
   constexpr Share kKeptThatShows{1, 5};  // of the room, by a loop that does not train
   if (!facts.leak || !facts.leakLimit) return std::nullopt;
   const Leak& leak = *facts.leak;

@@ -135,7 +135,7 @@ Fix trainLessOrMove(const Shortage& shortage, const TrainingBudget& budget) {
 
 }  // namespace
 
-// Frameworks whose tensors we cannot see still show where they were.
+// Frameworks whose gradients we cannot see still show where they were.
 Answer rules::optimizerStateByStack(const Shortage& shortage) {
   // Some trainers run the whole step as the optimizer's closure.
   const Stack& stack = shortage.failure.stack;
@@ -143,18 +143,20 @@ Answer rules::optimizerStateByStack(const Shortage& shortage) {
                       return frame.function == "closure" || frame.function == "backward" ||
                              frame.function == "forward";
                     }));
-  if (shortage.facts.coverage.tensors ||
-      (!isInOptimizer(inner) && activityOf(shortage.facts) != Activity::Optimizing))
-    return No{"the tensors are known, or it failed outside the optimizer"};
+  const Facts& facts = shortage.facts;
+  if (facts.coverage.tensors && poolOwner(facts).hasModules) return No{"the gradients are known"};
   uint64_t bytes = 0;
-  for (const Holder& holder : shortage.facts.holders)
+  for (const Holder& holder : facts.holders)
     bytes += isInOptimizer(holder.stack) ? holder.bytes : 0;
+  const bool isInStep = isInOptimizer(inner) || activityOf(facts) == Activity::Optimizing;
+  if (!isInStep && (!facts.coverage.tensors || bytes <= shortage.held() / 2))
+    return No{"it failed outside the optimizer, which is not known to hold the most"};
   Finding finding = shortage.finding(
       Confidence::Possible, tr("the optimizer's state does not fit, which no batch size changes"),
       {shortage.describe(),
        sentences({bytes != 0 ? tr("The optimizer had taken {size} by then.", Size{bytes})
                              : tr("It failed inside the optimizer."),
-                  tr("A batch's activations have been freed by then.")})});
+                  isInStep ? tr("A batch's activations have been freed by then.") : Text()})});
   finding.fixes = {
       fixFor(Remedy::UseLess, shortage.facts, {.activity = Activity::Optimizing})
           .value_or(Fix{tr(

@@ -69,6 +69,7 @@ Answer rules::heldUpFrontBlock(const Shortage& shortage) {
   const Holder& block = facts.holders.front();
   const Framework* framework = upFrontFrameworkIn(block.stack);
   const bool isCache = framework != nullptr && framework->upFront == Framework::UpFront::Cache;
+  if (isCache && block.category != Category::KvCache) return No{"the largest holder is no cache"};
   if (!isCache && (block.isTensor || block.count != 1 || !isEarly(block, facts)))
     return No{"the largest holder is not one early block"};
   if (framework != nullptr && framework == facts.error().framework &&
@@ -100,6 +101,27 @@ Answer rules::heldUpFrontBlock(const Shortage& shortage) {
       minusOrZero(block.bytes, minusOrZero(shortage.needed(), shortage.limit())) / 2;
   finding.fixes = {fixFor(framework, Remedy::ResizeUpFrontBlock, facts, {.bytes = fits})
                        .value_or(resizeUnknownBlock(fits, percent, facts))};
+  return finding;
+}
+
+// A pool that usually grows was set to take its share at once, and tensors keep that block from
+// being given back.
+Answer rules::poolTookShare(const Shortage& shortage) {
+  const Facts& facts = shortage.facts;
+  const Framework& owner = poolOwner(facts);
+  if (owner.upFront != Framework::UpFront::ShareIfAsked || shortage.failure.isTensorRefusal)
+    return No{"the pool takes no share, or it refused by itself"};
+  const auto block = std::ranges::find_if(facts.pool.segments, [&](const Segment& segment) {
+    return defaultShare(segment.bytes, shortage) &&
+           segment.bytes > segment.used + shortage.requested;
+  });
+  if (block == facts.pool.segments.end()) return No{"no such block has the room that is lacking"};
+  Finding finding =
+      shortage.finding(Confidence::Likely,
+                       tr("{framework} took {size} up front, and left too little for the rest",
+                          owner.name, Size{block->bytes}),
+                       {shortage.describe()});
+  addFix(finding, fixFor(&owner, Remedy::ResizeUpFrontBlock, facts));
   return finding;
 }
 

@@ -35,7 +35,7 @@ bool mayBeFixed(const Facts& facts, const Verdict& verdict) {
                                       Cause::PinnedHostMemory, Cause::SimulationArtefact};
   return facts.failure && facts.failure->isRefusal() && !facts.failure->capRefusal &&
          facts.coverage.tensors && fixFor(&poolOwner(facts), Remedy::FindBatchByTrying, facts) &&
-         std::ranges::count(kOutOfItsReach, verdict.cause) == 0;
+         !onlyInfers(facts) && std::ranges::count(kOutOfItsReach, verdict.cause) == 0;
 }
 
 // The record has the command with its secrets masked, since people paste reports.

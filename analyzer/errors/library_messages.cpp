@@ -273,6 +273,7 @@ constexpr std::array kLibraryMessages = std::to_array<MessageForm>({
     {"GEMM launch failed", 2, ErrorKind::LibraryCannotStart},
     {"GEMV launch failed", 2, ErrorKind::LibraryCannotStart},
     {"StreamExecutor without BLAS support", 2, ErrorKind::LibraryCannotStart},
+    {"No BLAS support for stream", 2, ErrorKind::LibraryCannotStart},
 
     lacksToolkit("CUDA_HOME environment variable is not set"),
     lacksToolkit("CUDA_HOME does not exist"),

@@ -135,6 +135,7 @@ enum class Remedy : uint8_t {
   ListKernels,    // the GPUs that it was built for
   CheckDevice,    // that the tensors are on a GPU
   TryDefragmenting,
+  DropModels,  // that a loop has finished with
 };
 
 struct RemedyDetails {

@@ -82,7 +82,6 @@ Activity activityAt(const Frame& frame) {
 }  // namespace
 
 Activity activityOf(const Facts& facts) {
-  const bool onlyInfers = std::ranges::any_of(frameworksInUse(facts), &Framework::onlyInfers);
   bool isInForward = false;
   for (const Frame& frame : stackOfError(facts)) {
     const Activity activity = activityAt(frame);
@@ -92,7 +91,7 @@ Activity activityOf(const Facts& facts) {
     isInForward |= frame.function == "forward";
   }
   if (facts.error().is(ErrorKind::ModelDoesNotFit)) return Activity::Loading;
-  return onlyInfers ? Activity::Inferring : Activity::Unknown;
+  return onlyInfers(facts) ? Activity::Inferring : Activity::Unknown;
 }
 
 bool mayBeTraining(Activity activity) {

@@ -175,8 +175,7 @@ bool hasHolderIn(Code code, const Facts& facts) {
 bool mayHaveGradientsOn(const Facts& facts) {
   const auto used = frameworksInUse(facts);
   return (used.empty() || std::ranges::any_of(used, &Framework::hasGradientsOn)) &&
-         std::ranges::none_of(used, &Framework::onlyInfers) &&
-         !isIn(Code::TurnsOffGradients, stackOfError(facts));
+         !onlyInfers(facts) && !isIn(Code::TurnsOffGradients, stackOfError(facts));
 }
 
 void addRole(const PythonFrame& frame, CodeRole& role) {
@@ -226,6 +225,10 @@ std::vector<const Framework*> frameworksInUse(const Facts& facts) {
       used.push_back(framework);
   }
   return used;
+}
+
+bool onlyInfers(const Facts& facts) {
+  return std::ranges::any_of(frameworksInUse(facts), &Framework::onlyInfers);
 }
 
 std::optional<Fix> fixFor(Remedy remedy, const Facts& facts, const RemedyDetails& details) {

@@ -81,6 +81,9 @@ const Framework* frameworkWith(Remedy remedy, const Facts& facts);
 // Those on the failure's stack, and those that its message or its log shows.
 std::vector<const Framework*> frameworksInUse(const Facts& facts);
 
+// One of them is an engine that cannot train, and has settings of its own for its memory.
+bool onlyInfers(const Facts& facts);
+
 // From the first of them that has a way to do that.
 std::optional<Fix> fixFor(Remedy remedy, const Facts& facts, const RemedyDetails& details = {});
 // The same, or else from the owner of the pool.

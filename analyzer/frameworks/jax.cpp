@@ -50,15 +50,20 @@ Fix raiseJaxShare(const Facts& facts) {
           {{{hasNewName ? "XLA_CLIENT_MEM_FRACTION" : "XLA_PYTHON_CLIENT_MEM_FRACTION", "0.95"}}}};
 }
 
+// Those of a compiled function, which exist beside its inputs.
+bool areResultsRefused(const Facts& facts) {
+  return facts.failure && facts.failure->poolFigure("beside") > facts.failure->requested;
+}
+
 std::optional<Fix> jaxFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   switch (remedy) {
     case Remedy::ResizeUpFrontBlock:
       return growOnDemand(kJax, "XLA_PYTHON_CLIENT_PREALLOCATE", "false");
     case Remedy::RaiseOwnLimit:
       return raiseJaxShare(facts);
-    case Remedy::Defragment:
+    case Remedy::Defragment:  // "platform" has a pool like the usual one in some releases
       return Fix{tr("Use an allocator that needs no single free piece."),
-                 {{{"XLA_PYTHON_CLIENT_ALLOCATOR", "platform"}}}};
+                 {{{"XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async"}}}};
     case Remedy::ShrinkBlock:
       if (details.fraction <= 0) return std::nullopt;
       return Fix{tr("Call it on {percent}% of this batch or less. Or recompute its activations "
@@ -68,6 +73,10 @@ std::optional<Fix> jaxFix(Remedy remedy, const RemedyDetails& details, const Fac
     case Remedy::EmptyContainer:
       return emptyContainer(details.place, "jax.device_get");
     case Remedy::UseLess:
+      if (areResultsRefused(facts))
+        return Fix{
+            tr("If the function's results replace its inputs, give those up with "
+               "donate_argnums. If not, work on smaller arrays at a time.")};
       return Fix{
           tr("Work on smaller arrays at a time. JAX keeps to 75% of the GPU unless "
              "XLA_PYTHON_CLIENT_MEM_FRACTION gives it more.")};

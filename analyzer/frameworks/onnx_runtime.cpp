@@ -11,26 +11,35 @@ namespace {
 
 constexpr size_t kLongestName = 200;
 
-bool readOnnxRefusal(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  setRefused(report, &kOnnxRuntime, bytesAfter(text, "of size"));
+void readNode(const SearchText& around, ErrorReport& report) {
   const std::string name(around.after("node. Name:").part(0, kLongestName).text());
   std::smatch parts;
   if (std::regex_search(name, parts, std::regex("([^' ]+)'"))) report.node = parts[1];
+}
+
+bool readOnnxRefusal(const SearchText& text, const SearchText& around, ErrorReport& report) {
+  setRefused(report, &kOnnxRuntime, bytesAfter(text, "of size"));
+  readNode(around, report);
   return true;
 }
 
-bool readOnnxLimit(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
+bool readOnnxLimit(const SearchText& text, const SearchText& around, ErrorReport& report) {
   report.requested = bytesAfter(text, "bytes of");
   report.framework = &kOnnxRuntime;
   setOwnLimit(report);
+  readNode(around, report);
   return true;
 }
 
-std::optional<Fix> onnxRuntimeFix(Remedy remedy, const RemedyDetails& /*details*/,
+std::optional<Fix> onnxRuntimeFix(Remedy remedy, const RemedyDetails& details,
                                   const Facts& /*facts*/) {
   if (remedy == Remedy::RaiseOwnLimit)
     return Fix{tr("Raise gpu_mem_limit in the CUDA provider's options.")};
   if (remedy != Remedy::UseLess) return std::nullopt;
+  if (details.activity == Activity::Loading)
+    return Fix{
+        tr("The weights do not fit, so smaller inputs cannot help: convert the model to "
+           "float16, or keep fewer sessions open.")};
   return Fix{
       tr("Give the model smaller inputs. In the CUDA provider's options, "
          "arena_extend_strategy=kSameAsRequested and cudnn_conv_algo_search=HEURISTIC take less.")};
@@ -45,6 +54,7 @@ const Framework kOnnxRuntime{
                   readOnnxRefusal},
                  {"is smaller than requested bytes", 7, ErrorKind::None, readOnnxLimit}},
     .logSigns = {"[ONNXRuntimeError]"},
+    .frames = {{"/onnxruntime/", "_create_inference_session", Activity::Loading}},
     .onlyInfers = true,
     .plumbing = {"-packages/onnxruntime/"},
     .poolLibrary = "libonnxruntime_providers_cuda",

@@ -61,8 +61,9 @@ std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const 
       return Fix{
           tr("Recompute activations in the backward pass: call each layer through "
              "paddle.distributed.fleet.utils.recompute.")};
-    case Remedy::MixPrecision:
-      return Fix{tr("Run the forward pass and the loss inside `with paddle.amp.auto_cast():`.")};
+    case Remedy::MixPrecision:  // without the list, adding a bias gives float32 again
+      return Fix{tr("Run the forward pass and the loss inside `with {context}:`.",
+                    "paddle.amp.auto_cast(custom_white_list={'elementwise_add'})")};
     case Remedy::TurnOffGradients:
       return Fix{tr("Put this inside `with paddle.no_grad():` {line}", place)};
     case Remedy::TurnOffGradientsInEvaluation:
@@ -75,8 +76,10 @@ std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const 
       return emptyContainer(place, ".item(), .numpy()");
     case Remedy::Freeze:
       return Fix{tr("set stop_gradient = True on its parameters")};
-    case Remedy::Shard:
-      return Fix{verbatim("paddle.distributed.sharding.group_sharded_parallel")};
+    case Remedy::Shard:  // by default, each GPU has all of a parameter of up to 2**20 numbers
+      return Fix{
+          verbatim("paddle.distributed.sharding.group_sharded_parallel(level='p_g_os', "
+                   "segment_size=32768)")};
     default:
       return std::nullopt;
   }

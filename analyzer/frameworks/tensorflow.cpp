@@ -73,8 +73,12 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
              details.place)};
     case Remedy::EmptyContainer:
       return emptyContainer(details.place, ".numpy()");
+    case Remedy::DropModels:
+      return Fix{
+          tr("Keep only the results of a finished model, and call "
+             "tf.keras.backend.clear_session() before the next one is built.")};
     case Remedy::UseLess:
-      if (!facts.coverage.tensors) return std::nullopt;
+      if (!facts.coverage.tensors || details.activity == Activity::Optimizing) return std::nullopt;
       return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};
     default:
       return std::nullopt;

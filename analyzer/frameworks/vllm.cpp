@@ -1,6 +1,7 @@
 // vLLM, which plans its memory before it takes any, and refuses to start if the plan does not fit.
 #include <cmath>
 
+#include "base/text_lines.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -36,16 +37,22 @@ bool readSmallCache(const SearchText& /*text*/, const SearchText& around, ErrorR
   return true;
 }
 
-bool isMakingCache(const Stack& stack) {
-  return std::ranges::any_of(stack, [](const Frame& frame) {
-    return frame.function.find("kv_cache") != std::string::npos;
-  });
+// It tries the largest batch, to see how much is left for the cache.
+bool isProfiling(const Stack& stack) {
+  return std::ranges::count(stack, "profile_run", &Frame::function) != 0;
 }
 
-std::optional<Fix> vllmFix(Remedy remedy, const RemedyDetails& details, const Facts& /*facts*/) {
+bool isMakingCache(const Stack& stack) {
+  return std::ranges::any_of(
+             stack, [](const Frame& frame) { return contains(frame.function, "kv_cache"); }) &&
+         !isProfiling(stack);
+}
+
+std::optional<Fix> vllmFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   if (remedy == Remedy::ResizeUpFrontBlock)
     return Fix{tr("Lower gpu_memory_utilization until the KV cache takes {size} at most.",
-                  Size{details.bytes})};
+                  Size{details.bytes}),
+               {{}, {{"cache_bytes", static_cast<double>(details.bytes)}}}};
   if (remedy == Remedy::LowerOwnLimit)
     return Fix{tr("Pass --gpu-memory-utilization {fraction:.2f}, which fits beside what is in use.",
                   details.fraction),
@@ -60,6 +67,10 @@ std::optional<Fix> vllmFix(Remedy remedy, const RemedyDetails& details, const Fa
   if (remedy != Remedy::UseLess) return std::nullopt;
   if (details.activity == Activity::Loading)
     return Fix{tr("Use a smaller or quantised model, or split it with --tensor-parallel-size.")};
+  if (isProfiling(stackOfError(facts)))
+    return Fix{
+        tr("It failed before the KV cache was made, in a trial of the largest batch: lower "
+           "--max-num-batched-tokens, --max-model-len or --max-num-seqs.")};
   return Fix{
       tr("Lower --gpu-memory-utilization, which leaves more for activations. Or lower "
          "--max-model-len or --max-num-seqs, or pass --enforce-eager.")};

@@ -29,6 +29,7 @@ bool speaksOf(const Exception& exception, const FailureSite& site) {
     const bool isOfPool = call.origin.pool() != 0;
     return (isOutOfMemory(call) &&
             (isOfPool ? error.lacksMemory() : error.is(ErrorKind::OutOfMemory))) ||
+           (error.is(ErrorKind::LibraryCannotStart) && call.name.ends_with("Create")) ||
            (error.status == call.status && (error.api == format::Api::Cublas) == call.isCublas()) ||
            strcasestr(words.c_str(), call.statusName().c_str()) != nullptr ||
            strcasestr(words.c_str(), call.name.c_str()) != nullptr;

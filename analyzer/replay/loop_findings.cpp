@@ -4,6 +4,7 @@
 
 #include "common/size.h"
 #include "dump/frame_text.h"
+#include "dump/ownership.h"
 #include "replay/loop_tracker.h"
 
 namespace cuwhy {
@@ -48,6 +49,24 @@ bool LoopTracker::isStillLooping(const Site& site) const {
   return since - site.churn <= 3 * (site.churn - site.firstChurn) / times + 3;
 }
 
+// A framework that is refused may try again from another line of its own.
+bool LoopTracker::isLastLineNew() const {
+  if (!isLastSiteNew_) return false;
+  const auto callersOf = [&](const Site& site) {
+    std::vector<std::pair<std::string_view, int>> lines;
+    for (const PythonFrame* frame : definitions_.pythonStack(site.origin.pythonStack)) {
+      if (!lines.empty() || !isFrameworksPlumbing(frame->file))
+        lines.emplace_back(frame->file, frame->line);
+    }
+    return lines;
+  };
+  const auto last = callersOf(*lastSite_);
+  return last.empty() || std::ranges::none_of(sites_, [&](const auto& entry) {
+           const Site& site = entry.second;
+           return site.lows.timesSeen() != 0 && callersOf(site) == last;
+         });
+}
+
 // Where inputs grow, short-lived tensors grow too. Where results are joined up, they stay as they
 // were, and one of them is what is added.
 bool LoopTracker::isAppendedTo(const Site& site) const {
@@ -80,9 +99,9 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
   const Site* largest = nullptr;
   for (const auto& [origin, site] : sites_) {
     const LowPoints& lows = site.lows;
-    const uint64_t leastRises = site.loop == Loop::Launch               ? 16
-                                : hasFailed && site.loop != Loop::Round ? 2
-                                                                        : 5;
+    const bool isOfModels = site.loop == Loop::Round && site.runsOnceAStep;
+    const bool isClearLoop = site.loop != Loop::Round || isOfModels;
+    const uint64_t leastRises = site.loop == Loop::Launch ? 16 : hasFailed && isClearLoop ? 2 : 5;
     const bool isRegrown = lows.countRises() < 2;
     if ((isRegrown ? lows.rises() : lows.countRises()) <
             std::max<uint64_t>(leastRises, isRegrown ? 3 : 0) ||
@@ -96,7 +115,8 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
         hasFailed && site.buildsGraph && site.hasGradients && site.loop != Loop::Step;
     if (isReleased || isSideLoop || isKeptGraph || (isRegrown && !isAppendedTo(site))) continue;
 
-    if (!hasFailed && isRegrown && mayBeCache(site)) continue;
+    // Finished models may only be waiting for the garbage collector.
+    if (!hasFailed && (isOfModels || (isRegrown && mayBeCache(site)))) continue;
 
     // A line may run only every so many steps, or several times in one.
     uint64_t each = lows.riseEachTime();
@@ -127,11 +147,12 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
       largest = &site;
       leak.loop = site.loop;
       leak.times = times;
+      leak.isOfModels = isOfModels;
       leak.isInEvaluation =
           (site.origin.isWithoutGrad() || !site.hasGradients) && site.loop != Loop::Step;
-      leak.hasEnded = isLastSiteNew_ && site.loop != Loop::Step;
     }
   }
+  leak.hasEnded = largest != nullptr && leak.loop != Loop::Step && isLastLineNew();
   std::ranges::stable_sort(leak.lines, std::greater{}, &LeakingLine::bytes);
   return largest != nullptr ? std::optional(leak) : std::nullopt;
 }

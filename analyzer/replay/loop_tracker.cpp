@@ -143,7 +143,9 @@ void LoopTracker::onCall(const ProcessState& now, const CallEvent& call) {
 }
 
 void LoopTracker::allocate(Site& site, const format::Origin& origin, Request size) {
-  if (std::exchange(phase_, steps_->phase()) != Phase::Backward && phase_ == Phase::Backward) {
+  const Phase before = std::exchange(phase_, steps_->phase());
+  if (before == Phase::Optimizer && phase_ != Phase::Optimizer) ++optimizerRuns_;
+  if (before != Phase::Backward && phase_ == Phase::Backward) {
     ++passes_;
     endGraphs();
   }
@@ -178,8 +180,11 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   if (size.bytes > line.latest.bytes) line.latest = size;
   line.site = &site;
 
-  isLastSiteNew_ = !std::exchange(site.hasRun, true);
+  // One call may have several results.
+  isLastSiteNew_ =
+      !std::exchange(site.hasRun, true) || (isLastSiteNew_ && lastSite_ == &site && !sign);
   site.pass = passes_;
+  site.optimizerRuns = optimizerRuns_;
   site.call = site.caller != nullptr ? site.caller->calls : 0;
   site.churn = churn_;
   site.launches = launches_;
@@ -216,7 +221,10 @@ void LoopTracker::noteCaller(const Site& site, const format::Origin& origin, con
 std::optional<Loop> LoopTracker::signOfLoop(const Site& site, const format::Origin& origin) const {
   if (!site.hasRun) return std::nullopt;
   if (site.pass != passes_) return Loop::Step;
-  if (site.runsOnceAStep) return std::nullopt;
+  // Where backward passes cannot be seen, an optimizer's work shows that a model has been trained.
+  if (site.runsOnceAStep)
+    return passes_ == 0 && site.optimizerRuns != optimizerRuns_ ? std::optional(Loop::Round)
+                                                                : std::nullopt;
   if (site.caller != nullptr)
     return site.call != site.caller->calls ? std::optional(Loop::Call) : std::nullopt;
   // A graph holds its tensors for the backward pass to come.

@@ -80,7 +80,8 @@ class LoopTracker : public ReplayObserver {
 
     // As of its last allocation.
     bool hasRun = false;
-    uint64_t pass = 0, call = 0, churn = 0, launches = 0, gemms = 0, freesThen = 0;
+    uint64_t pass = 0, call = 0, churn = 0, launches = 0, gemms = 0, freesThen = 0,
+             optimizerRuns = 0;
 
     Loop loop = Loop::Launch;
     uint64_t firstPass = 0, firstChurn = 0;  // as of the first of its low points
@@ -120,6 +121,7 @@ class LoopTracker : public ReplayObserver {
   Stack partWithoutTraining(const Stack& stack, Symbols& symbols) const;
   bool isStillLooping(const Site& site) const;
   bool mayBeCache(const Site& site) const;
+  bool isLastLineNew() const;
   bool isAppendedTo(const Site& site) const;
 
   const ProcessState& process_;
@@ -157,6 +159,7 @@ class LoopTracker : public ReplayObserver {
   // Until the gap's summary has been read.
   std::vector<Trend> trends_;
   std::map<std::pair<format::Origin, format::BlockKind>, Held> heldByTrend_;
+  uint64_t optimizerRuns_ = 0;
   const Site* lastSite_ = nullptr;
   bool isLastSiteNew_ = false;  // it had never run before
   const Site* refused_ = nullptr;

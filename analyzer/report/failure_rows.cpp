@@ -106,11 +106,11 @@ Rows failureRows(const Facts& facts, size_t callers) {
   const Failure& failure = *facts.failure;
   const ProcessFacts& process = facts.processes[failure.process];
   Row first{{describeRequest(failure), verbatim(failure.call.statusName())}};
-  if (failure.tensor && failure.record)
-    first.cells.insert(first.cells.begin() + 1, verbatim(failure.tensor->text()));
+  const Text shape = verbatim(failure.tensor ? failure.tensor->text() : "");
   if (failure.isTensorRefusal && failure.requested) {
-    first = {{verbatim(formatSize(*failure.requested)),
-              verbatim(failure.tensor ? failure.tensor->text() : ""), verbatim(failure.label)}};
+    first = {{verbatim(formatSize(*failure.requested)), shape, verbatim(failure.label)}};
+  } else if (failure.tensor && failure.record) {
+    first.cells.insert(first.cells.begin() + 1, shape);
   }
   first.cells.emplace_back(describePosition(facts));
   if (facts.processes.size() > 1) {

@@ -61,13 +61,13 @@ Text placeOfHolder(const Holder& holder, const Facts& facts) {
 // "12 x float32[64, 512]", where that is what the line's bytes are.
 Text describeContents(const HolderLine& line) {
   const auto& shape = line.largest->shape;
-  if (shape && line.hasOneShape && shape->fills(line.bytes, line.count))
-    return line.count > 1 ? tr("{count} x {thing}", line.count, shape->text())
-                          : verbatim(shape->text());
-  if (shape && line.hasOneShape && shape->bytes() && line.bytes / line.count > *shape->bytes())
-    return tr("{tensors} in larger blocks", line.count > 1
-                                                ? tr("{count} x {thing}", line.count, shape->text())
-                                                : verbatim(shape->text()));
+  if (shape && line.hasOneShape) {
+    const Text tensors = line.count > 1 ? tr("{count} x {thing}", line.count, shape->text())
+                                        : verbatim(shape->text());
+    if (shape->fills(line.bytes, line.count)) return tensors;
+    if (shape->bytes() && line.bytes / line.count > *shape->bytes())
+      return tr("{tensors} in larger blocks", tensors);
+  }
   return shape && line.hasOneType && !shape->dtype.empty()
              ? trn(line.count, "{n} {type} tensor", "{n} {type} tensors", shape->dtype)
              : trn(line.count, "{n} tensor", "{n} tensors");
@@ -130,6 +130,16 @@ Text describeTensors(const Facts& facts) {
   return tr("tensors: {categories}", join(parts, Separator::Comma));
 }
 
+Text describeDirect(const Facts& facts) {
+  if (!facts.memory->tensors) return tr("allocated by this process");
+  const Framework& owner = poolOwner(facts);
+  // What is idle in an arena is of no use to another caller, and so is not counted as cached.
+  const bool hasArena = owner.pool == Framework::Pool::Arena && facts.failure &&
+                        facts.failure->isRefusal() && !facts.failure->isTensorRefusal;
+  return hasArena ? tr("idle in {framework}'s pool, or allocated outside it", owner.name)
+                  : tr("allocated outside {framework}'s pool", owner.name);
+}
+
 void addSizeRow(Rows& rows, Bytes bytes, Text what) {
   if (bytes.value_or(0) != 0) rows.push_back({{verbatim(formatSize(*bytes)), std::move(what)}});
 }
@@ -145,9 +155,7 @@ Rows memoryRows(const Facts& facts, const Text& when) {
   addSizeRow(rows, memory.tensors,
              !facts.coverage.run ? tr("in use, in the framework's pool") : describeTensors(facts));
   addSizeRow(rows, memory.cached, tr("cached by {framework}, unused", poolOwner(facts).name));
-  addSizeRow(rows, memory.direct,
-             memory.tensors ? tr("allocated outside {framework}'s pool", poolOwner(facts).name)
-                            : tr("allocated by this process"));
+  addSizeRow(rows, memory.direct, describeDirect(facts));
   addSizeRow(rows, memory.siblingProcesses, tr("other processes of this job"));
   addSizeRow(rows, memory.context, tr("CUDA context"));
   const Text names = namesOf(facts.neighbours);

@@ -153,6 +153,16 @@ def failing_framework(package: str, *causes: str) -> Row:
     return row
 
 
+def paddles_own_limit(machine: Machine) -> Figures:
+    """Only its GPU build has that limit. The job must pass with the advised setting."""
+    machine.require_real_driver()
+    job = machine.python_with("paddle"), "-c", "import paddle; print(paddle.empty([1 << 26]).size)"
+    run = machine.run(*job, FLAGS_gpu_memory_limit_mb="100")
+    figures = expect_cause(run, "framework-limit")
+    machine.run(*job, **run.report["verdict"]["fixes"][0]["env"]).answer()
+    return {**figures, "the advised setting": "works"}
+
+
 def ranks_on_one_gpu(machine: Machine) -> Figures:
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     run = machine.run(
@@ -342,6 +352,7 @@ ROWS: dict[str, Row] = {
     "jax-leak": failing_framework("jax", "leak", "framework-limit", "gpu-too-small"),
     "paddle": unchanged("paddle_training", "paddle"),
     "paddle-leak": failing_framework("paddle", "leak", "gpu-too-small"),
+    "paddle-limit": paddles_own_limit,
     "convolutions": unchanged("convolutions"),
     "cuda-malloc-async": unchanged("training", PYTORCH_CUDA_ALLOC_CONF="backend:cudaMallocAsync"),
     "ranks-on-one-gpu": ranks_on_one_gpu,

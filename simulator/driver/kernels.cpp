@@ -140,6 +140,11 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
   }
 }
 
+CUresult cuKernelGetAttribute(int* value, CUfunction_attribute attribute, CUkernel kernel,
+                              CUdevice /*device*/) {
+  return cuFuncGetAttribute(value, attribute, reinterpret_cast<CUfunction>(kernel));
+}
+
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute /*attribute*/,
                             int /*value*/) {
   ENTER(Context);

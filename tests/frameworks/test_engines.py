@@ -4,39 +4,66 @@ import json
 import re
 
 from cures import assert_passes, diagnose, value_in
-from engines import llama_cpp, with_libraries
-from support import CACHE, MiB, text_of
+from engines import llama_cpp, run_script
+from support import MiB, text_of
 
-PYTHON = CACHE / "engines/bin/python"
+
+WIDENING = """
+    model = onnx.parser.parse_model('''
+        <ir_version: 9, opset_import: ["" : 17]>
+        graph (float[N, 1] x, float[1, 65536] w) => (float[N, 1] y) {
+            [widen] wide = MatMul(x, w)
+            back = Transpose(w)
+            y = MatMul(wide, back)
+        }''')
+    provider = 'CUDAExecutionProvider', %r
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=[provider])
+    for rows in %r:
+        session.run(None, {'x': numpy.ones((rows, 1), 'f'), 'w': numpy.ones((1, 65536), 'f')})
+"""
+
+
+def widen(cuwhy, *rows, **options):
+    return run_script(cuwhy, "onnx", WIDENING % (options, rows), gpu="2400M")
 
 
 def test_onnx_runtime_names_the_node_that_asked(cuwhy):
-    job = """
-        import numpy, onnx, onnxruntime
-        model = onnx.parser.parse_model('''
-            <ir_version: 9, opset_import: ["" : 17]>
-            graph (float[N, 1] x, float[1, 65536] w) => (float[N, 1] y) {
-                [widen] wide = MatMul(x, w)
-                back = Transpose(w)
-                y = MatMul(wide, back)
-            }''')
-        provider = 'CUDAExecutionProvider', %r
-        session = onnxruntime.InferenceSession(model.SerializeToString(), providers=[provider])
-        for rows in (1100, 2100, 4100):
-            session.run(None, {'x': numpy.ones((rows, 1), 'f'), 'w': numpy.ones((1, 65536), 'f')})
-    """
-
-    def run(options):
-        script = cuwhy.script(job % options, prelude="")[1]
-        return cuwhy.simulate("2400M", PYTHON, script, env=with_libraries())
-
-    report = diagnose(cuwhy, run({}), "gpu-too-small")
+    report = diagnose(cuwhy, widen(cuwhy, 1100, 2100, 4100), "gpu-too-small")
     arena = [each for each in report["holders"] if each["name"] == "ONNX Runtime's pool"]
     assert sum(each["bytes"] for each in arena) > 0.95 * report["memory"]["direct"]
     advice = text_of(report)
     assert "The node widen needed 1.00 GiB" in advice
     assert "arena_extend_strategy=kSameAsRequested" in advice
-    assert_passes(run({"arena_extend_strategy": "kSameAsRequested"}))
+    assert_passes(widen(cuwhy, 1100, 2100, 4100, arena_extend_strategy="kSameAsRequested"))
+    assert_passes(widen(cuwhy, 1100, 2100))
+
+
+def test_onnx_runtimes_own_limit_and_a_giant_request_name_the_node_too(cuwhy):
+    report = diagnose(cuwhy, widen(cuwhy, 1000, gpu_mem_limit=100 * MiB), "framework-limit")
+    assert "The node widen needed 250 MiB" in text_of(report)
+    assert "Raise gpu_mem_limit" in text_of(report)
+    assert_passes(widen(cuwhy, 1000, gpu_mem_limit=800 * MiB))
+
+    report = diagnose(cuwhy, widen(cuwhy, 16384), "giant-allocation")
+    assert "The node widen needed 4.00 GiB" in text_of(report)
+    assert_passes(widen(cuwhy, 16384 // int(value_in(report, "pieces"))))
+
+
+def test_onnx_runtimes_weights_get_no_advice_about_inputs(cuwhy):
+    job = """
+        from onnx import helper, numpy_helper
+        weights = [
+            numpy_helper.from_array(numpy.full((4096, 4096), i, %r), f"w{i}") for i in range(5)
+        ]
+        nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(5)]
+        ends = ([helper.make_tensor_value_info(x, weights[0].data_type, None)] for x in ("x0", "x5"))
+        graph = helper.make_graph(nodes, "layers", *ends, weights)
+        model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+        onnxruntime.InferenceSession(model.SerializeToString(), providers=["CUDAExecutionProvider"])
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "onnx", job % "f4", "350M"), "gpu-too-small")
+    assert "smaller inputs cannot help: convert the model to float16" in text_of(report)
+    assert_passes(run_script(cuwhy, "onnx", job % "f2", "350M"))
 
 
 def test_llama_cpps_buffers_are_its_own_figures(cuwhy):

@@ -3,7 +3,7 @@
 import json
 
 from cures import assert_passes, diagnose, environment_in, value_in
-from engines import JAX, compare_counters, jax
+from engines import JAX, compare_counters, jax, run_script
 from support import MiB, sources_in, text_of
 
 
@@ -62,3 +62,26 @@ def test_outputs_keep_their_shapes_when_the_log_has_no_room_for_more(cuwhy):
     """
     cuwhy.simulate("1G", "--max-log=1M", JAX[0], cuwhy.script(job, prelude="")[1])
     assert cuwhy.log("--call=tensorAlloc")[-1]["args"]["shape"] == [300, 7]
+
+
+def test_temporaries_shrink_when_they_are_recomputed(cuwhy):
+    job = """
+        def layer(x, scale):
+            return jnp.tanh(jnp.cumsum(jnp.sin(jnp.cumsum(x * scale, axis=0)), axis=1)), None
+        step = jax.jit(jax.grad(lambda scales, x: jax.lax.scan(%s, x, scales)[0].var()))
+        step(jnp.ones((12, 4096)), jnp.ones((2048, 4096))).block_until_ready()
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "jax", job % "layer"), "gpu-too-small")
+    assert "jax.checkpoint" in text_of(report)
+    assert_passes(run_script(cuwhy, "jax", job % "jax.checkpoint(layer)"))
+
+
+def test_a_state_that_is_made_in_a_loop_is_no_leak_and_can_be_donated(cuwhy):
+    job = """
+        step = jax.jit(lambda state: [each * 2 for each in state], donate_argnums=%s)
+        state = [jnp.ones((4096, 4096)) for _ in range(8)]
+        jax.block_until_ready(step(state))
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "jax", job % "()"), "gpu-too-small")
+    assert "donate_argnums" in text_of(report)
+    assert_passes(run_script(cuwhy, "jax", job % "0"))

@@ -2,7 +2,7 @@
 
 import pytest
 from cures import assert_passes, diagnose, environment_in
-from engines import compare_counters, cupy
+from engines import compare_counters, cupy, run_script
 from support import CACHE, GiB, MiB, sources_in, text_of
 
 PYTHON = CACHE / "frameworks/bin/python"
@@ -250,3 +250,42 @@ def test_what_an_earlier_init_left_behind_is_not_read(cuwhy, first):
         ("weights", "float32", 2048, 2048),
         ("labels", "uint32", 2048, 2048),
     }
+
+
+LEAKS = {
+    "numba": """
+        @cuda.jit
+        def draw(frame):
+            frame[0, 0] = 1
+        frames = []
+        for _ in range(70):
+            frame = cuda.device_array((2048, 2048), "f4")
+            draw[1024, 32](frame)
+            frames.append(frame%s)
+    """,
+    "taichi": """
+        @ti.kernel
+        def draw(frame: ti.types.ndarray()):
+            frame[0, 0] = 1
+        frames = []
+        for _ in range(70):
+            frame = ti.ndarray(ti.f32, (2048, 2048))
+            draw(frame)
+            frames.append(frame%s)
+    """,
+}
+
+
+@pytest.mark.parametrize(
+    ("framework", "to_host"), [("numba", ".copy_to_host()"), ("taichi", ".to_numpy()")]
+)
+def test_a_loop_of_kernels_that_keeps_its_arrays_leaks(cuwhy, framework, to_host):
+    report = diagnose(cuwhy, run_script(cuwhy, framework, LEAKS[framework] % ""), "leak")
+    assert report["holders"][0]["kept_by"] == "frames"
+    assert to_host in text_of(report)
+    assert_passes(run_script(cuwhy, framework, LEAKS[framework] % f"{to_host}[0, 0]"))
+
+
+def test_the_few_bytes_that_taichi_starts_with_are_no_grown_input(cuwhy):
+    job = "frames = [ti.ndarray(ti.f32, (2048, 2048)) for _ in range(70)]"
+    diagnose(cuwhy, run_script(cuwhy, "taichi", job), "gpu-too-small")

@@ -1,9 +1,18 @@
 """Paddle 3.3's real pool, through a device plugin, and 2.6's hooks on the host's memory."""
 
+import socket
+
 import pytest
 from cures import assert_passes, diagnose, value_in
-from engines import compare_counters, older_paddle_on_host, paddle
-from support import MiB, sources_in, text_of
+from engines import (
+    PADDLE,
+    compare_counters,
+    older_paddle_on_host,
+    paddle,
+    paddle_environment,
+    run_script,
+)
+from support import JOBS, MiB, sources_in, text_of
 
 
 @pytest.mark.parametrize("version", ["3.3", "2.6"])
@@ -87,3 +96,52 @@ def test_activations_are_cured_by_the_batch_or_by_recomputing(cuwhy):
 def test_a_model_that_recomputes_is_not_told_to(cuwhy):
     result = paddle(cuwhy, "512M", "paddle_deep.py", 98304, "recompute")
     assert "fleet.utils.recompute" not in text_of(diagnose(cuwhy, result, "gpu-too-small"))
+
+
+def test_activations_are_cured_by_mixed_precision(cuwhy):
+    report = diagnose(cuwhy, paddle(cuwhy, "512M", "paddle_deep.py", 10240), "gpu-too-small")
+    assert "auto_cast(custom_white_list={'elementwise_add'})" in text_of(report)
+    assert_passes(paddle(cuwhy, "512M", "paddle_deep.py", 10240, "auto_cast"))
+
+
+def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
+    report = diagnose(cuwhy, paddle(cuwhy, "1G", "founding_paddle.py"), "optimizer-state")
+    assert "group_sharded_parallel(level='p_g_os', segment_size=32768)" in text_of(report)
+    ranks = int(value_in(report, "gpus"))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        master = f"127.0.0.1:{server.getsockname()[1]}"
+    variables = {
+        **paddle_environment(cuwhy.folder),
+        "PADDLE_DISTRI_BACKEND": "xccl",
+        "PADDLE_XCCL_BACKEND": "plugin",
+        "PADDLE_MASTER": master,
+        "PADDLE_CURRENT_ENDPOINT": master,
+        "PADDLE_TRAINER_ENDPOINTS": ",".join([master] * ranks),
+        "PADDLE_TRAINERS_NUM": str(ranks),
+        "FLAGS_selected_plugins": "0",
+    }
+    each_rank = f"""
+        for rank in $(seq 0 {ranks - 1}); do
+            CUDA_VISIBLE_DEVICES=$rank PADDLE_TRAINER_ID=$rank "$@" & ranks="$ranks $!"
+        done
+        for rank in $ranks; do wait $rank || exit; done
+    """
+    job = "sh", "-c", each_rank, "sh", PADDLE, JOBS / "founding_paddle.py", "plugin", "shard"
+    assert_passes(cuwhy.simulate(f"1Gx{ranks}", *job, env=variables))
+
+
+def test_a_line_that_also_trains_turns_gradients_off_only_in_evaluation(cuwhy):
+    job = """
+        model = paddle.nn.Sequential(*(paddle.nn.Linear(64, 64) for _ in range(8)))
+        losses = []
+        for is_training in [True] * 3 + [False] * 100:
+            model.train() if is_training else model.eval()
+            with paddle.set_grad_enabled(%s):
+                loss = model(paddle.ones([2048, 64])).mean()
+            loss.backward() if is_training else losses.append(loss)
+    """
+    result = run_script(cuwhy, "paddle", job % "True", "128M")
+    assert "set_grad_enabled(model.training)" in text_of(
+        diagnose(cuwhy, result, "graph-kept-in-eval")
+    )
+    assert_passes(run_script(cuwhy, "paddle", job % "model.training", "128M"))

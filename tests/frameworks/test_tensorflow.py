@@ -4,7 +4,7 @@ import json
 
 import pytest
 from cures import assert_passes, diagnose, value_in
-from engines import TENSORFLOW, compare_counters, tensorflow, with_empty_cusolver
+from engines import TENSORFLOW, compare_counters, run_script, tensorflow, with_empty_cusolver
 from support import MiB, sources_in, text_of
 
 
@@ -46,11 +46,6 @@ def test_a_refusal_in_a_graph_has_the_line_that_called_it(cuwhy):
     assert sources_in(report["failure"]["stack"]) == ["train_step(tf.zeros((48000, 2048)))"]
 
 
-def run_script(cuwhy, code):
-    script = cuwhy.script(code, prelude="import tensorflow as tf\n")[1]
-    return cuwhy.simulate("1G", TENSORFLOW[0], script, env=with_empty_cusolver(cuwhy.folder))
-
-
 # Its error comes after a traceback that is longer than what is recorded of a message.
 DEEP_GRAPH = """
     def with_a_name_that_makes_each_line_of_the_traceback_long(a, depth):
@@ -69,7 +64,7 @@ ASYNCHRONOUS = """
 
 @pytest.mark.parametrize("job", [DEEP_GRAPH, ASYNCHRONOUS], ids=["graph", "asynchronous"])
 def test_a_refused_element_wise_result_is_the_failure(cuwhy, job):
-    result = run_script(cuwhy, job)
+    result = run_script(cuwhy, "tensorflow", job)
     failure = diagnose(cuwhy, result, "giant-allocation")["failure"]
     assert (failure["name"].lower(), failure["requested"]) == ("sub", 4 * 20000**2)
     assert "failed to allocate memory" in failure["message"]
@@ -79,7 +74,7 @@ def test_a_refused_element_wise_result_is_the_failure(cuwhy, job):
 
 def test_tensors_in_larger_blocks_keep_their_shape(cuwhy):
     job = "kept = [tf.zeros((4096, 4096)) + i for i in range(30)]"
-    report = diagnose(cuwhy, run_script(cuwhy, job), "leak")
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job), "leak")
     assert "several shapes" not in text_of(report)
     assert "x float32[4096, 4096] in larger blocks" in cuwhy("explain").stdout
 
@@ -89,7 +84,7 @@ def test_weights_that_fill_the_gpu_get_no_advice_about_the_batch(cuwhy):
         import keras
         keras.Sequential([keras.Input((8192,)), *(keras.layers.Dense(8192) for _ in range(4))])
     """
-    report = diagnose(cuwhy, run_script(cuwhy, job), "gpu-too-small")
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job), "gpu-too-small")
     assert "smaller batch" not in text_of(report)
 
 
@@ -100,3 +95,82 @@ def test_fit_sizes_it_by_what_it_uses(cuwhy):
     answer = json.loads(result.stdout)
     assert 750 * MiB < answer["peak_tensors"] < answer["range"]["low"] < 1600 * MiB
     assert_passes(tensorflow(cuwhy, f"{answer['needs'] // MiB}M", "graph"))
+
+
+def test_a_leak_on_its_own_threads_is_named_by_its_operator(cuwhy):
+    job = """
+        tf.config.experimental.set_synchronous_execution(False)
+        square, kept = tf.zeros((2048, 2048)), []
+        for _ in range(100):
+            shifted = square + 1
+            kept.append(%s)
+        tf.test.experimental.sync_devices()
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job % "shifted * 2"), "leak")
+    assert "call .numpy() on what is kept from Mul." in text_of(report)
+    assert_passes(run_script(cuwhy, "tensorflow", job % "(shifted * 2).numpy()[0, 0]"))
+
+
+def test_each_way_to_shrink_activations_works(cuwhy):
+    job = """
+        tf.keras.mixed_precision.set_global_policy({policy!r})
+        Dense = tf.keras.layers.Dense
+        blocks = [
+            tf.keras.Sequential([tf.keras.Input((16,)), Dense(512, "relu"), Dense(16)])
+            for _ in range(24)
+        ]
+        weights = [each for block in blocks for each in block.trainable_variables]
+        for _ in range(5):
+            with tf.GradientTape() as tape:
+                x = tf.zeros(({batch}, 16))
+                for block in blocks:
+                    x = {call}(x)
+                loss = tf.reduce_mean(x)
+            gradients = tape.gradient(loss, weights)
+    """
+
+    def run(policy="float32", batch=16384, call="block"):
+        return run_script(cuwhy, "tensorflow", job.format(policy=policy, batch=batch, call=call))
+
+    advice = text_of(diagnose(cuwhy, run(), "gpu-too-small"))
+    assert "a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad" in advice
+    assert_passes(run(batch=8192))
+    assert_passes(run(policy="mixed_float16"))
+    assert_passes(run(call="tf.recompute_grad(block)"))
+
+
+KERAS_FIT = """
+    import keras, numpy
+    finished = []
+    for _ in range({models}):
+        layers = (keras.layers.Dense(2048) for _ in range({layers}))
+        model = keras.Sequential([keras.Input((2048,)), *layers])
+        model.compile({optimizer!r}, "mse", jit_compile=False)
+        model.fit(numpy.zeros((1, 2048), "f"), numpy.zeros((1, 2048), "f"), verbose=0)
+        {then}
+"""
+
+
+def fit_keras(cuwhy, layers, optimizer="adam", models=1, then="pass"):
+    job = KERAS_FIT.format(models=models, layers=layers, optimizer=optimizer, then=then)
+    return run_script(cuwhy, "tensorflow", job)
+
+
+def test_models_that_are_kept_from_each_fold_are_a_leak(cuwhy):
+    report = diagnose(cuwhy, fit_keras(cuwhy, 4, models=6, then="finished.append(model)"), "leak")
+    assert "clear_session()" in text_of(report)
+    assert_passes(fit_keras(cuwhy, 4, models=6, then="del model; keras.backend.clear_session()"))
+    # Here the garbage collector frees them in time, so there is nothing to warn of.
+    assert_passes(fit_keras(cuwhy, 2, models=10))
+
+
+def test_an_optimizers_state_gets_no_advice_about_the_batch(cuwhy):
+    report = diagnose(cuwhy, fit_keras(cuwhy, 24), "optimizer-state")
+    assert "Use a lighter optimizer" in text_of(report)
+    assert_passes(fit_keras(cuwhy, 24, "sgd"))
+
+
+def test_cublas_that_cannot_start_is_the_failure_although_the_graph_went_on(cuwhy):
+    result = fit_keras(cuwhy, 18)
+    assert "No blas support for stream" in result.stderr
+    assert diagnose(cuwhy, result, "optimizer-state")["failure"]["call"] == "cublasCreate"

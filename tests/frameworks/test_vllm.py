@@ -5,7 +5,7 @@ import re
 import pytest
 from cures import assert_passes, diagnose, value_in
 from engines import vllm
-from support import GiB
+from support import GiB, text_of
 
 
 def test_the_advised_length_fits_and_its_memory_is_as_it_says(cuwhy):
@@ -30,3 +30,25 @@ def test_the_advised_share_fits_beside_a_neighbour(cuwhy):
     neighbour = "--sim-neighbour=python=5G"
     report = diagnose(cuwhy, vllm(cuwhy, "8G", 2048, 0.9, neighbour), "other-processes")
     assert_passes(vllm(cuwhy, "8G", 2048, value_in(report, "fraction"), neighbour))
+
+
+def test_a_cache_that_starves_the_job_is_shrunk(cuwhy):
+    report = diagnose(cuwhy, vllm(cuwhy, "4G", 2048, 0.9, afterwards=GiB), "preallocation")
+    excess = report["holders"][0]["bytes"] - value_in(report, "cache_bytes")
+    assert_passes(vllm(cuwhy, "4G", 2048, 0.9 - excess / (4 * GiB), afterwards=GiB))
+
+
+def test_each_failure_while_it_starts_has_its_own_setting(cuwhy):
+    """The last run is the cure of them all."""
+    result = vllm(cuwhy, "4G", 32768, 0.9, layers=160)
+    assert "Use a smaller or quantised model" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
+    assert "cuwhy fix" not in result.stderr
+
+    result = vllm(cuwhy, "4G", 32768, 0.9, max_num_batched_tokens=1 << 17)
+    advice = text_of(diagnose(cuwhy, result, "gpu-too-small"))
+    assert "lower --max-num-batched-tokens" in advice
+    assert "utilization" not in advice
+
+    report = diagnose(cuwhy, vllm(cuwhy, "4G", 32768, 0.05), "gpu-too-small")
+    assert "Raise --gpu-memory-utilization" in text_of(report)
+    assert_passes(vllm(cuwhy, "4G", 32768, 0.9))

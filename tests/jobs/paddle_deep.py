@@ -1,4 +1,4 @@
-"""Paddle's activations fill the GPU. Usage: paddle_deep.py DEVICE BATCH [recompute]"""
+"""Paddle's activations fill the GPU. Usage: paddle_deep.py DEVICE BATCH [recompute|auto_cast]"""
 
 import sys
 
@@ -18,7 +18,11 @@ class Net(nn.Layer):
 
     def forward(self, x):
         for block in self.blocks:
-            x = recompute(block, x, preserve_rng_state=False) if sys.argv[3:] else block(x)
+            x = (
+                recompute(block, x, preserve_rng_state=False)
+                if "recompute" in sys.argv
+                else block(x)
+            )
         return x
 
 
@@ -27,6 +31,8 @@ optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
 for _ in range(2):
     inputs = paddle.ones([int(sys.argv[2]), 16])
     inputs.stop_gradient = False
-    model(inputs).mean().backward()
+    with paddle.amp.auto_cast("auto_cast" in sys.argv, custom_white_list={"elementwise_add"}):
+        loss = model(inputs).mean()
+    loss.backward()
     optimizer.step()
     optimizer.clear_grad(set_to_zero=False)

@@ -1,9 +1,15 @@
-"""A small Llama with dummy weights under vLLM. Usage: vllm_server.py LENGTH SHARE"""
+"""A small Llama with dummy weights under vLLM.
+
+Usage: vllm_server.py LENGTH SHARE LAYERS AFTERWARDS SETTINGS
+
+AFTERWARDS is the bytes that the job then takes for itself. SETTINGS is JSON, for vLLM.
+"""
 
 import json
 import sys
 from pathlib import Path
 
+import torch
 from vllm import LLM, SamplingParams
 
 CONFIG = {
@@ -12,7 +18,7 @@ CONFIG = {
     "hidden_size": 1024,
     "intermediate_size": 4096,
     "num_attention_heads": 8,
-    "num_hidden_layers": 4,
+    "num_hidden_layers": int(sys.argv[3]),
     "vocab_size": 32000,
     "max_position_embeddings": 1 << 18,
     "torch_dtype": "float16",
@@ -27,13 +33,14 @@ server = LLM(
     max_model_len=int(sys.argv[1]),
     gpu_memory_utilization=float(sys.argv[2]),
     max_num_seqs=256,
-    max_num_batched_tokens=256,
     compilation_config={
         "mode": 0,
         "cudagraph_mode": "FULL_DECODE_ONLY",
         "cudagraph_capture_sizes": [256],
     },
+    **{"max_num_batched_tokens": 256, **json.loads(sys.argv[5])},
 )
 server.generate(
     [{"prompt_token_ids": [1, 5, 6]}], SamplingParams(temperature=0, max_tokens=2, detokenize=False)
 )
+own = torch.empty(int(sys.argv[4]), dtype=torch.uint8, device="cuda")

@@ -31,11 +31,12 @@ class Numba(Tensors):
         return bytes_of(shape, dtype.itemsize)
 
     def name_all(self) -> None:
-        for members in map(members_of, self.living()):
+        living = list(self.living())
+        for members in map(members_of, living):
             if "alloc_size" in members and "gpu_data" not in members:
                 tell_refused(members["dtype"], members["shape"])
         # A block takes the first shape that it is given, and a slice is smaller than its array.
-        arrays = sorted(filter(self.address, self.living()), key=self.size, reverse=True)
+        arrays = sorted(filter(self.address, living), key=self.size, reverse=True)
         for array in arrays:
             tell_shape(self.address(array), *layout_of(array))
 

@@ -162,6 +162,14 @@ TEST(GiantAllocation, NearAboveAndFarBeyondTheGpu) {
   EXPECT_TRUE(firstChange(refusal({.request = 5000_GiB})).values.empty());
 }
 
+TEST(GiantAllocation, ACubeIsNoSquare) {
+  Facts facts = refusal({.request = 32_GiB});
+  facts.failure->tensor = {.sizes = {2048, 2048, 2048}, .dtype = "float32"};
+  EXPECT_EQ(judge(facts).fixes.size(), 1U);
+  facts.failure->tensor->sizes = {8, 32768, 32768};
+  EXPECT_EQ(judge(facts).fixes.size(), 2U);
+}
+
 TEST(CapReached, GivesTheLeastCapThatPasses) {
   const Facts facts = underCap(refusal({.live = 600_MiB, .request = 200_MiB}), 1_GiB);
   EXPECT_EQ(verdictOf(facts), Answered(CapReached, Proven));
@@ -179,6 +187,9 @@ TEST(InputGrew, GivesTheSizeThatHasFitted) {
   EXPECT_EQ(verdictOf(facts), Answered(InputGrew, Likely));
   EXPECT_EQ(firstChange(facts).values.at("size"), 512);
   EXPECT_EQ(judge(withGrownInput(fullGpu(), 10_MiB)).cause, GpuTooSmall);
+  const Facts barely = refusal({.live = 7680_MiB, .request = 2_MiB});
+  EXPECT_EQ(judge(withGrownInput(barely, 4_MiB)).cause, GpuTooSmall);
+  EXPECT_EQ(judge(withGrownInput(barely, 40_MiB)).cause, InputGrew);
 }
 
 TEST(GraphKeptInEval, GraphsPileUpInEvaluationMode) {
@@ -232,6 +243,35 @@ TEST(Preallocation, AnotherFrameworksBlockIsHeldOrRefused) {
     EXPECT_EQ(verdictOf(facts), Answered(Preallocation, Likely));
     EXPECT_EQ(firstChange(facts).environment.at("XLA_PYTHON_CLIENT_PREALLOCATE"), "false");
   }
+}
+
+TEST(Preallocation, APoolThatWasToldToTakeItsShareComesBeforeItsIdleCache) {
+  Facts facts = refusal({.live = 100_MiB, .idle = 6_GiB - 100_MiB, .request = 2_GiB});
+  facts.failure->isTensorRefusal = false;
+  facts.poolOwner = &kPaddle;
+  facts.pool.segments = {{.bytes = 6_GiB, .used = 100_MiB}};
+  EXPECT_EQ(verdictOf(facts), Answered(Preallocation, Likely));
+  EXPECT_EQ(firstChange(facts).environment.at("FLAGS_allocator_strategy"), "auto_growth");
+  facts.pool.segments = {{.bytes = 3_GiB, .used = 100_MiB}, {.bytes = 3_GiB}};
+  EXPECT_EQ(judge(facts).cause, CacheStarvesLibrary);
+}
+
+TEST(Fragmentation, APoolThatCanGrowNeedsLessIdleThanTheRequest) {
+  Facts facts = refusal({.live = 100_MiB, .idle = 4_GiB, .request = 5_GiB});
+  facts.poolOwner = &kCupy;
+  facts.pool.pins = {{.idleBytes = 4_GiB, .tensorBytes = 100_MiB, .segments = 1}};
+  EXPECT_EQ(verdictOf(facts), Answered(Fragmentation, Likely));
+  facts.pool.pins.clear();
+  EXPECT_EQ(judge(facts).cause, GpuTooSmall);
+}
+
+TEST(Leak, ALoopThatHasEndedLeaksOnlyIfItCalledAModel) {
+  Facts facts = withLeak(fullGpu(), 6_GiB);
+  facts.leak->hasEnded = true;
+  facts.leak->loop = Loop::Round;
+  EXPECT_EQ(judge(facts).cause, GpuTooSmall);
+  facts.leak->loop = Loop::Call;
+  EXPECT_EQ(judge(facts).cause, Cause::Leak);
 }
 
 TEST(Order, WhatFilledTheGpuComesBeforeTheLastRequest) {
