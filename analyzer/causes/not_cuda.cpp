@@ -17,6 +17,7 @@ bool isRecordInconclusive(const Facts& facts) {
 bool nothingPointsAtGpu(const Facts& facts) {
   return facts.ending.state == Ending::State::Failed && !facts.failure &&
          !facts.error().is(ErrorKind::GpuError) && !facts.error().is(ErrorKind::AboutGpu) &&
+         !facts.error().is(ErrorKind::HidesCause) &&
          std::ranges::none_of(facts.processes, diedInCuda);
 }
 

@@ -155,7 +155,7 @@ Finding quoteError(const Facts& facts) {
     finding.evidence.push_back(tr("Its status is {status}, which has several causes.", status));
   if (facts.coverage.run) finding.evidence.push_back(tr("No call that cuwhy records had failed."));
   if (facts.error().is(ErrorKind::GpuError) || facts.error().is(ErrorKind::AboutGpu) ||
-      isBareLibraryError(facts))
+      facts.error().is(ErrorKind::HidesCause) || isBareLibraryError(facts))
     finding.fixes = {whatToRunNext(facts)};
   return finding;
 }

@@ -54,14 +54,30 @@ bool hasFailedForCaller(const ProcessFacts& worker, const Facts& facts) {
          });
 }
 
+// Any pool of workers does so too. Then the caller, which had no failure of its own, repeats the
+// worker's lack of memory, or says only that a worker ended.
+bool repeatsWorkersRefusal(const Facts& facts, const std::vector<ProcessScan>& scans) {
+  bool isRepeated = false;
+  for (size_t i = 0; i < scans.size(); ++i) {
+    const ProcessFacts& process = facts.processes[i];
+    if (process.exitCode != 0 && scans[i].failures.decisive() != nullptr) return false;
+    isRepeated |= process.exception && (process.exception->report.is(ErrorKind::OutOfMemory) ||
+                                        process.exception->report.is(ErrorKind::HidesCause));
+  }
+  return isRepeated;
+}
+
 // The first of the processes that did not end well to have stopped at a failure.
 std::optional<size_t> findFailedProcess(Facts& facts, const std::vector<ProcessScan>& scans) {
   std::optional<size_t> first;
   if (facts.ending.state == Ending::State::Succeeded) return first;
+  const bool isRepeated = repeatsWorkersRefusal(facts, scans);
   for (size_t i = 0; i < scans.size(); ++i) {
-    facts.processes[i].hasFailedCall =
-        scans[i].failures.decisive() != nullptr &&
-        (facts.processes[i].exitCode != 0 || hasFailedForCaller(facts.processes[i], facts));
+    const FailureSite* site = scans[i].failures.decisive();
+    ProcessFacts& process = facts.processes[i];
+    process.hasFailedCall =
+        site != nullptr && (process.exitCode != 0 || hasFailedForCaller(process, facts) ||
+                            (isRepeated && isOutOfMemory(site->last)));
   }
   const auto timeOf = [&](size_t i) { return scans[i].failures.decisive()->last.time; };
   for (size_t i = 0; i < scans.size(); ++i) {

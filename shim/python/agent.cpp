@@ -40,8 +40,8 @@ struct Agent {
   bool isBroken = false;
 };
 
-// Whether it speaks of the GPU, of the host's memory, or of a wait for other ranks. The type, the
-// message and the causes are the first three texts.
+// Whether it speaks of the GPU, of the host's memory, of a wait for other ranks, or of a worker
+// that did not start. The type, the message and the causes are the first three texts.
 bool isWorthRecording(std::string_view texts) {
   const auto parts = format::splitTexts(texts, 3);
   const std::string words = parts[0] + ' ' + parts[1] + ' ' + parts[2];
@@ -68,6 +68,7 @@ bool isWorthRecording(std::string_view texts) {
                  "is killed by signal",
                  "operation to complete",
                  "monitoredBarrier",
+                 "initialization failed",
                  "DistStoreError",
                  "RendezvousTimeout",
                  "Timed out initializing",

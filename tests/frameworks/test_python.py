@@ -139,3 +139,39 @@ def test_a_python_that_is_ended_and_started_again_has_stacks(cuwhy, version, bet
     calls = cuwhy.log("--call", "cuMemAlloc")
     lines = [[line for _, line in lines_in(call["stack"], "<cell>")] for call in calls]
     assert lines == [[1], [2], [3], []] * 3
+
+
+POOL = """
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+    def work():
+        return torch.empty(1 << 30, device="cuda").numel()
+    if __name__ == "__main__":
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            result = pool.submit(work)
+        %s
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "cause", "requested"),
+    [
+        ("result.result()", "giant-allocation", 4 << 30),
+        ("raise RuntimeError('Engine core initialization failed.')", "giant-allocation", 4 << 30),
+        ("torch.empty(1 << 29, device='cuda')", "giant-allocation", 2 << 30),
+        ("raise KeyError('batch')", "not-cuda", None),
+    ],
+    ids=["repeated", "hidden", "its own refusal", "another error"],
+)
+def test_a_pools_worker_sends_its_refusal_to_its_caller(cuwhy, ending, cause, requested):
+    cuwhy.torch_job(POOL % ending)
+    report = cuwhy.explain()
+    assert report["verdict"]["cause"] == cause
+    assert (report["failure"] or {}).get("requested") == requested
+
+
+def test_a_server_whose_worker_only_logged_its_error_is_not_cleared(cuwhy):
+    cuwhy.job("raise RuntimeError('Engine core initialization failed. See root cause above.')")
+    verdict = cuwhy.explain()["verdict"]
+    assert verdict["cause"] == "unknown"
+    assert "whole log" in verdict["fixes"][0]["text"]

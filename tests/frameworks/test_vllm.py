@@ -38,12 +38,16 @@ def test_a_cache_that_starves_the_job_is_shrunk(cuwhy):
     assert_passes(vllm(cuwhy, "4G", 2048, 0.9 - excess / (4 * GiB), afterwards=GiB))
 
 
-def test_each_failure_while_it_starts_has_its_own_setting(cuwhy):
-    """The last run is the cure of them all."""
-    result = vllm(cuwhy, "4G", 32768, 0.9, layers=160)
-    assert "Use a smaller or quantised model" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
+def test_weights_that_do_not_fit_are_split_over_two_gpus(cuwhy):
+    result = vllm(cuwhy, "6Gx2", 256, 0.85, layers=190)
+    assert "--tensor-parallel-size" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
     assert "cuwhy fix" not in result.stderr
+    split = {"tensor_parallel_size": 2, "disable_custom_all_reduce": True, "enforce_eager": True}
+    assert_passes(vllm(cuwhy, "6Gx2", 256, 0.85, layers=190, **split))
 
+
+def test_a_trial_batch_and_a_small_share_each_have_their_own_setting(cuwhy):
+    """The last run is the cure of both."""
     result = vllm(cuwhy, "4G", 32768, 0.9, max_num_batched_tokens=1 << 17)
     advice = text_of(diagnose(cuwhy, result, "gpu-too-small"))
     assert "lower --max-num-batched-tokens" in advice

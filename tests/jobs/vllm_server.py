@@ -24,23 +24,25 @@ CONFIG = {
     "torch_dtype": "float16",
 }
 
-Path("model").mkdir(exist_ok=True)
-Path("model/config.json").write_text(json.dumps(CONFIG))
-server = LLM(
-    "model",
-    load_format="dummy",
-    skip_tokenizer_init=True,
-    max_model_len=int(sys.argv[1]),
-    gpu_memory_utilization=float(sys.argv[2]),
-    max_num_seqs=256,
-    compilation_config={
-        "mode": 0,
-        "cudagraph_mode": "FULL_DECODE_ONLY",
-        "cudagraph_capture_sizes": [256],
-    },
-    **{"max_num_batched_tokens": 256, **json.loads(sys.argv[5])},
-)
-server.generate(
-    [{"prompt_token_ids": [1, 5, 6]}], SamplingParams(temperature=0, max_tokens=2, detokenize=False)
-)
-own = torch.empty(int(sys.argv[4]), dtype=torch.uint8, device="cuda")
+if __name__ == "__main__":
+    Path("model").mkdir(exist_ok=True)
+    Path("model/config.json").write_text(json.dumps(CONFIG))
+    server = LLM(
+        "model",
+        load_format="dummy",
+        skip_tokenizer_init=True,
+        max_model_len=int(sys.argv[1]),
+        gpu_memory_utilization=float(sys.argv[2]),
+        max_num_seqs=256,
+        compilation_config={
+            "mode": 0,
+            "cudagraph_mode": "FULL_DECODE_ONLY",
+            "cudagraph_capture_sizes": [256],
+        },
+        **{"max_num_batched_tokens": 256, **json.loads(sys.argv[5])},
+    )
+    server.generate(
+        [{"prompt_token_ids": [1, 5, 6]}],
+        SamplingParams(temperature=0, max_tokens=2, detokenize=False),
+    )
+    own = torch.empty(int(sys.argv[4]), dtype=torch.uint8, device="cuda")
