@@ -167,7 +167,7 @@ JOBS = {
     "refused-ram": plain("start(); bytes(1 << 60)"),
     "sigkill": plain("start(); os.kill(os.getpid(), 9)"),
     "key-error": plain("start(); raise KeyError('labels')"),
-    "paddle-two-models": lambda cuwhy: engines.paddle(cuwhy, "1G", "founding_paddle.py"),
+    "paddle-two-models": lambda cuwhy: engines.paddle(cuwhy, "11G", "founding_paddle.py"),
     "jax-leak": lambda cuwhy: engines.jax(cuwhy, "256M", "leak", 512),
     "jax-temporaries": lambda cuwhy: engines.jax(cuwhy, "1G", "none", 12000),
     "tensorflow-limit": lambda cuwhy: engines.tensorflow(cuwhy, "2G", "eager", 400),

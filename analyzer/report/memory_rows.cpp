@@ -62,8 +62,8 @@ Text placeOfHolder(const Holder& holder, const Facts& facts) {
 Text describeContents(const HolderLine& line) {
   const auto& shape = line.largest->shape;
   if (shape && line.hasOneShape) {
-    const Text tensors = line.count > 1 ? tr("{count} x {thing}", line.count, shape->text())
-                                        : verbatim(shape->text());
+    Text tensors = line.count > 1 ? tr("{count} x {thing}", line.count, shape->text())
+                                  : verbatim(shape->text());
     if (shape->fills(line.bytes, line.count)) return tensors;
     if (shape->bytes() && line.bytes / line.count > *shape->bytes())
       return tr("{tensors} in larger blocks", tensors);

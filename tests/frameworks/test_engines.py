@@ -7,7 +7,6 @@ from cures import assert_passes, diagnose, value_in
 from engines import llama_cpp, run_script
 from support import MiB, text_of
 
-
 WIDENING = """
     model = onnx.parser.parse_model('''
         <ir_version: 9, opset_import: ["" : 17]>
@@ -56,7 +55,8 @@ def test_onnx_runtimes_weights_get_no_advice_about_inputs(cuwhy):
             numpy_helper.from_array(numpy.full((4096, 4096), i, %r), f"w{i}") for i in range(5)
         ]
         nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(5)]
-        ends = ([helper.make_tensor_value_info(x, weights[0].data_type, None)] for x in ("x0", "x5"))
+        kind = weights[0].data_type
+        ends = ([helper.make_tensor_value_info(name, kind, None)] for name in ("x0", "x5"))
         graph = helper.make_graph(nodes, "layers", *ends, weights)
         model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
         onnxruntime.InferenceSession(model.SerializeToString(), providers=["CUDAExecutionProvider"])

@@ -37,11 +37,11 @@ def test_live_bytes_equal_paddles_counter(cuwhy, version):
 
 
 def test_the_founding_report_gives_each_models_state(cuwhy):
-    report = diagnose(cuwhy, paddle(cuwhy, "1G", "founding_paddle.py"), "optimizer-state")
+    report = diagnose(cuwhy, paddle(cuwhy, "11G", "founding_paddle.py"), "optimizer-state")
     text = text_of(report)
     assert "a smaller batch cannot help" in text
-    assert "reader: parameters 136 MiB, gradients 136 MiB, AdamW state 272 MiB" in text
-    assert "ranker: parameters 124 MiB, gradients 124 MiB, AdamW state 248 MiB" in text
+    assert "reader: parameters 1.49 GiB, gradients 1.49 GiB, AdamW state 2.98 GiB" in text
+    assert "ranker: parameters 1.35 GiB, gradients 1.35 GiB, AdamW state 2.69 GiB" in text
     names = {(holder["category"], holder["name"]) for holder in report["holders"]}
     assert {
         ("parameter", "reader.*.linear1.weight"),
@@ -51,7 +51,7 @@ def test_the_founding_report_gives_each_models_state(cuwhy):
     assert "stop_gradient = True" in text
     assert not any(word in text for word in ("torch", "FSDP", "requires_grad"))
     for cure in ("freeze", "sgd"):
-        assert_passes(paddle(cuwhy, "1G", "founding_paddle.py", cure))
+        assert_passes(paddle(cuwhy, "11G", "founding_paddle.py", cure))
 
 
 def test_a_leak_has_its_keeper(cuwhy):
@@ -105,7 +105,7 @@ def test_activations_are_cured_by_mixed_precision(cuwhy):
 
 
 def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
-    report = diagnose(cuwhy, paddle(cuwhy, "1G", "founding_paddle.py"), "optimizer-state")
+    report = diagnose(cuwhy, paddle(cuwhy, "11G", "founding_paddle.py"), "optimizer-state")
     assert "group_sharded_parallel(level='p_g_os', segment_size=32768)" in text_of(report)
     ranks = int(value_in(report, "gpus"))
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -127,7 +127,7 @@ def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
         for rank in $ranks; do wait $rank || exit; done
     """
     job = "sh", "-c", each_rank, "sh", PADDLE, JOBS / "founding_paddle.py", "plugin", "shard"
-    assert_passes(cuwhy.simulate(f"1Gx{ranks}", *job, env=variables))
+    assert_passes(cuwhy.simulate(f"11Gx{ranks}", *job, env=variables))
 
 
 def test_a_line_that_also_trains_turns_gradients_off_only_in_evaluation(cuwhy):

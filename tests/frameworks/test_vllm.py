@@ -43,7 +43,10 @@ def test_weights_that_do_not_fit_are_split_over_two_gpus(cuwhy):
     assert "--tensor-parallel-size" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
     assert "cuwhy fix" not in result.stderr
     split = {"tensor_parallel_size": 2, "disable_custom_all_reduce": True, "enforce_eager": True}
-    assert_passes(vllm(cuwhy, "6Gx2", 256, 0.85, layers=190, **split))
+    # Now a worker is refused, and sends its error to the engine.
+    report = diagnose(cuwhy, vllm(cuwhy, "6Gx2", 256, 0.85, layers=190, **split), "gpu-too-small")
+    assert "Lower --gpu-memory-utilization" in text_of(report)
+    assert_passes(vllm(cuwhy, "6Gx2", 256, 0.72, layers=190, **split))
 
 
 def test_a_trial_batch_and_a_small_share_each_have_their_own_setting(cuwhy):

@@ -1,7 +1,6 @@
 """Two transformers in Paddle, trained together with AdamW at a batch size of 1.
 
-The report was of a GPU with 11 GiB; this is the job at a tenth of that size.
-Cures: `freeze`, `sgd` or `shard`.
+The report was of a GPU with 11 GiB. Cures: `freeze`, `sgd` or `shard`.
 """
 
 import sys
@@ -11,8 +10,8 @@ from paddle import nn
 
 
 def transformer(depth):
-    layers = (nn.TransformerEncoderLayer(512, 8, 2048) for _ in range(depth))
-    return nn.Sequential(nn.Embedding(8000, 512), *layers)
+    layers = (nn.TransformerEncoderLayer(1792, 14, 7168) for _ in range(depth))
+    return nn.Sequential(nn.Embedding(8000, 1792), *layers)
 
 
 paddle.set_device(sys.argv[1])

@@ -1,6 +1,6 @@
 // A device plugin for Paddle whose memory is the CUDA driver's, so that Paddle's real pool lies on
-// a simulated GPU. Each operator runs on the CPU, and its results are copied back. Those that the
-// CPU lacks only allocate their results. The tests compile it against each wheel's own header.
+// a simulated GPU. A transformer's kernels only allocate their results. Any other operator runs on
+// the CPU, and its results are copied back. The tests compile it against each wheel's own header.
 #include <cuda.h>
 
 #include <cstring>
@@ -38,42 +38,57 @@ void answerIn(C_Status (*&function)(Arguments...)) {
   };
 }
 
+// The kinds of a kernel's arguments.
 using In = const PD_Tensor*;
 using Out = PD_Tensor*;
+using Object = const void*;  // a scalar, a list or a text
 
 template <class... Arguments>
 void allocateResults(const PD_DeviceContext* context, Arguments... arguments) {
   const auto allocate = [&](auto tensor) {
     if constexpr (std::is_same_v<decltype(tensor), Out>) {
       PD_Status status{};
-      if (tensor == nullptr) return;
-      const PD_DataType type = PD_TensorGetPDDataType(tensor, &status);
-      PD_DeviceContextAllocateTensor(context, tensor, 0, type, &status);
+      const PD_DataType type = tensor ? PD_TensorGetPDDataType(tensor, &status) : UNDEFINED;
+      if (type != UNDEFINED) PD_DeviceContextAllocateTensor(context, tensor, 0, type, &status);
     }
   };
   (allocate(arguments), ...);
 }
 
 template <class... Arguments>
-void addKernel(const char* name, PD_DataType type = FLOAT16) {
+void addKernels(std::initializer_list<const char*> names) {
   std::vector inputs((std::is_same_v<Arguments, In> + ...), PD_ARG_TYPE_TENSOR);
   std::vector outputs((std::is_same_v<Arguments, Out> + ...), PD_ARG_TYPE_TENSOR);
-  PD_RegisterPhiKernel(
-      name, "plugin", type, ALL_LAYOUT, inputs.size(), inputs.data(), 0, nullptr, outputs.size(),
-      outputs.data(), [](const PD_KernelKey*, PD_Kernel*) {}, [](PD_KernelContext*) {},
-      reinterpret_cast<void*>(allocateResults<Arguments...>));
+  for (const char* name : names) {
+    for (const PD_DataType type : {FLOAT16, FLOAT32}) {
+      PD_RegisterPhiKernel(
+          name, "plugin", type, ALL_LAYOUT, inputs.size(), inputs.data(), 0, nullptr,
+          outputs.size(), outputs.data(), [](const PD_KernelKey*, PD_Kernel*) {},
+          [](PD_KernelContext*) {}, reinterpret_cast<void*>(allocateResults<Arguments...>));
+    }
+  }
 }
 
-void addKernels() {
-  addKernel<In, In, bool, bool, Out>("matmul");
-  addKernel<In, In, In, bool, bool, Out, Out>("matmul_grad");
-  addKernel<In, In, Out>("add");
-  addKernel<In, In, In, int, Out, Out>("add_grad");
-  addKernel<In, Out>("relu");
-  addKernel<In, In, Out>("relu_grad");
-  // Gradients are added up and zeroed by these, with no copy to the CPU.
-  addKernel<const void*, const void*, int, Out>("full", FLOAT32);
-  addKernel<In, In, Out>("add", FLOAT32);
+void addAllKernels() {
+  addKernels<Object, Object, int, Out>({"full"});
+  addKernels<Object, int, Object, Object, int, Out>({"uniform"});
+  addKernels<In, Out>({"relu", "square"});
+  addKernels<In, In, Out>({"add", "relu_grad", "square_grad"});
+  addKernels<In, In, In, int, Out, Out>({"add_grad"});
+  addKernels<In, In, bool, bool, Out>({"matmul"});
+  addKernels<In, In, In, bool, bool, Out, Out>({"matmul_grad"});
+  addKernels<In, Object, Out>({"transpose", "transpose_grad"});
+  addKernels<In, Object, Object, bool, Out>({"scale"});
+  addKernels<In, int, Out>({"softmax"});
+  addKernels<In, In, int, Out>({"softmax_grad"});
+  addKernels<In, Object, bool, Out>({"mean"});
+  addKernels<In, In, Object, bool, bool, Out>({"mean_grad"});
+  addKernels<In, In, Object, bool, Object, int, bool, Out, Out>({"dropout"});
+  addKernels<In, In, Object, bool, Object, Out>({"dropout_grad"});
+  addKernels<In, In, In, float, int, Out, Out, Out>({"layer_norm"});
+  addKernels<In, In, In, In, In, In, float, int, Out, Out, Out>({"layer_norm_grad"});
+  // It works in place, so its other arguments do not matter.
+  addKernels<In, In, In, In, In, In, In, In, In, In>({"adamw"});
 }
 
 }  // namespace
@@ -82,7 +97,7 @@ extern "C" void InitPlugin(CustomRuntimeParams* parameters) {
   PADDLE_CUSTOM_RUNTIME_CHECK_VERSION(parameters);
   static char name[] = "plugin";
   parameters->device_type = parameters->sub_device_type = name;
-  addKernels();
+  addAllKernels();
   C_DeviceInterface& device = *parameters->interface;
   doNothingIn(device.set_device, device.init_device, device.deinit_device, device.destroy_stream,
               device.destroy_event, device.record_event, device.query_event,

@@ -1,4 +1,4 @@
-"""As timed_steps.py, in Paddle. The tensors are tiny, since its operators run on the CPU here."""
+"""As timed_steps.py, in Paddle."""
 
 import sys
 import time
@@ -7,9 +7,9 @@ import paddle
 from paddle import nn
 
 paddle.set_device("plugin")
-model = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16), 4)
+model = nn.TransformerEncoder(nn.TransformerEncoderLayer(256, 4, 1024), 4)
 optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
-inputs = paddle.randn([1, 4, 8])
+inputs = paddle.randn([8, 64, 256])
 
 for line in sys.stdin:
     start = time.perf_counter()
