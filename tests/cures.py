@@ -20,15 +20,18 @@ def run_with_shm(cuwhy, size, *command):
     return cuwhy.bare(*inside, CUWHY, "run", *command, env=QUIET)
 
 
-def two_ranks(cuwhy, fault):
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
+        return server.getsockname()[1]
+
+
+def two_ranks(cuwhy, fault):
     torchrun = [
         torch_python("2.11"),
         "-m",
         "torch.distributed.run",
         "--nproc-per-node=2",
-        f"--master-port={port}",
+        f"--master-port={free_port()}",
     ]
     return cuwhy.simulate("1Gx2", *torchrun, ABSENT_RANK, fault, env=QUIET)
 

@@ -33,18 +33,13 @@ Text unitOf(const Leak& leak) {
                                    : tr("iteration");
 }
 
-// May be null.
-const Holder* holderOf(const LeakingLine& line, const Facts& facts) {
-  const auto found = std::ranges::find(facts.holders, line.stack, &Holder::stack);
-  return found != facts.holders.end() ? &*found : nullptr;
-}
-
 // Where a framework's own threads allocate, its name for the operator says more than their frames.
 Text sourceOf(const LeakingLine& line, const Facts& facts) {
-  const Holder* holder =
-      std::ranges::none_of(line.stack, &Frame::isPython) ? holderOf(line, facts) : nullptr;
-  return holder != nullptr && !holder->name.empty() ? verbatim(holder->name)
-                                                    : placeOf(line.stack, facts);
+  if (std::ranges::none_of(line.stack, &Frame::isPython)) {
+    const auto holder = std::ranges::find(facts.holders, line.stack, &Holder::stack);
+    if (holder != facts.holders.end() && !holder->name.empty()) return verbatim(holder->name);
+  }
+  return placeOf(line.stack, facts);
 }
 
 Text describeGrowth(const LeakingLine& line, const Leak& leak, const Facts& facts) {

@@ -175,7 +175,8 @@ bool hasHolderIn(Code code, const Facts& facts) {
 bool mayHaveGradientsOn(const Facts& facts) {
   const auto used = frameworksInUse(facts);
   return (used.empty() || std::ranges::any_of(used, &Framework::hasGradientsOn)) &&
-         !onlyInfers(facts) && !isIn(Code::TurnsOffGradients, stackOfError(facts));
+         std::ranges::none_of(used, &Framework::onlyInfers) &&
+         !isIn(Code::TurnsOffGradients, stackOfError(facts));
 }
 
 void addRole(const PythonFrame& frame, CodeRole& role) {

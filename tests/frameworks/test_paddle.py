@@ -1,9 +1,7 @@
 """Paddle 3.3's real pool, through a device plugin, and 2.6's hooks on the host's memory."""
 
-import socket
-
 import pytest
-from cures import assert_passes, diagnose, value_in
+from cures import assert_passes, diagnose, free_port, value_in
 from engines import (
     PADDLE,
     compare_counters,
@@ -108,8 +106,7 @@ def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
     report = diagnose(cuwhy, paddle(cuwhy, "11G", "founding_paddle.py"), "optimizer-state")
     assert "group_sharded_parallel(level='p_g_os', segment_size=32768)" in text_of(report)
     ranks = int(value_in(report, "gpus"))
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        master = f"127.0.0.1:{server.getsockname()[1]}"
+    master = f"127.0.0.1:{free_port()}"
     variables = {
         **paddle_environment(cuwhy.folder),
         "PADDLE_DISTRI_BACKEND": "xccl",
