@@ -63,6 +63,7 @@ std::vector<std::string> allowListedVariables() {
                               "XLA_PYTHON_CLIENT_PREALLOCATE",
                               "XLA_PYTHON_CLIENT_MEM_FRACTION",
                               "XLA_CLIENT_MEM_FRACTION",
+                              "LLAMA_ARG_UBATCH",
                               "TF_FORCE_GPU_ALLOW_GROWTH",
                               "WORLD_SIZE"};
   std::vector<std::string> found;

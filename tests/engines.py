@@ -104,6 +104,26 @@ def run_script(cuwhy, framework, code, gpu="1G", **variables):
     return cuwhy.simulate(gpu, CACHE / name / "bin/python", script, env=variables)
 
 
+WIDENING = """
+    model = onnx.parser.parse_model('''
+        <ir_version: 9, opset_import: ["" : 17]>
+        graph (float[N, 1] x, float[1, 65536] w) => (float[N, 1] y) {
+            [widen] wide = MatMul(x, w)
+            back = Transpose(w)
+            y = MatMul(wide, back)
+        }''')
+    provider = 'CUDAExecutionProvider', %r
+    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=[provider])
+    assert 'CUDAExecutionProvider' in session.get_providers()
+    for rows in %r:
+        session.run(None, {'x': numpy.ones((rows, 1), 'f'), 'w': numpy.ones((1, 65536), 'f')})
+"""
+
+
+def widen(cuwhy, *rows, **options):
+    return run_script(cuwhy, "onnx", WIDENING % (options, rows), gpu="2400M")
+
+
 def vllm(cuwhy, gpu, length, share, *options, layers=4, afterwards=0, **settings):
     variables = {
         "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
@@ -118,13 +138,22 @@ def vllm(cuwhy, gpu, length, share, *options, layers=4, afterwards=0, **settings
     return cuwhy.simulate(gpu, *options, *command, env=variables)
 
 
-def llama_cpp(cuwhy, *options, command=("run", "--simulate=1G")):
-    if not (cuwhy.folder / "model.gguf").exists():
-        made = cuwhy.bare(JAX[0], JOBS / "empty_llama.py", "model.gguf")
+def llama_environment(*more):
+    return with_libraries(CACHE / "llama.cpp/lib", *more)
+
+
+def write_llama(cuwhy):
+    model = cuwhy.folder / "model.gguf"
+    if not model.exists():
+        made = cuwhy.bare(JAX[0], JOBS / "empty_llama.py", model)
         assert made.returncode == 0, made.stderr
-    job = [CACHE / "llama.cpp/bin/llama-completion", "-m", "model.gguf", "-fit", "off", "-ngl", 99]
-    job += ["-n", 8, "-p", "hello", "-no-cnv", "--ignore-eos", *options]
-    return cuwhy(*command, *job, env=with_libraries(CACHE / "llama.cpp/lib"))
+    return model.name
+
+
+def llama_cpp(cuwhy, *options, command=("run", "--simulate=1G"), **variables):
+    job = [CACHE / "llama.cpp/bin/llama-completion", "-m", write_llama(cuwhy), "-fit", "off"]
+    job += ["-ngl", 99, "-n", 8, "-p", "hello", "-no-cnv", "--ignore-eos", *options]
+    return cuwhy(*command, *job, env={**llama_environment(), **variables})
 
 
 def compare_counters(cuwhy, result):

@@ -173,6 +173,14 @@ JOBS = {
     "tensorflow-limit": lambda cuwhy: engines.tensorflow(cuwhy, "2G", "eager", 400),
     "cupy-leak": lambda cuwhy: engines.cupy(cuwhy, "1G", "leak"),
     "llama-context": lambda cuwhy: engines.llama_cpp(cuwhy, "-c", 0),
+    "vllm-cache": lambda cuwhy: engines.vllm(cuwhy, "4G", 2048, 0.9, afterwards=1 << 30),
+    "onnx-arena": lambda cuwhy: engines.widen(cuwhy, 1100, 2100, 4100),
+    "taichi-arrays": lambda cuwhy: engines.run_script(
+        cuwhy, "taichi", "volumes = [ti.ndarray(ti.f32, (8192, 8192)) for _ in range(4)]"
+    ),
+    "numba-arrays": lambda cuwhy: engines.run_script(
+        cuwhy, "numba", "grids = [cuda.device_array((8192, 8192), 'f4') for _ in range(4)]"
+    ),
     "healthy": gemm("gemm.ex()"),
     "slow-leak": plain(LEAK % 30),
 }

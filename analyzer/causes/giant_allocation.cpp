@@ -73,6 +73,10 @@ Answer rules::giantAllocation(const Shortage& shortage) {
             Size{minusOrZero(shortage.limit(), shortage.live() - shortage.requested)})});
     return finding;
   }
+  if (const auto fix = fixFor(Remedy::KeepDataOnHost, shortage.facts)) {
+    finding.fixes.push_back(*fix);
+    return finding;
+  }
   const int64_t length = tensor ? repeatedSize(*tensor) : 0;
   if (length == 0) addFix(finding, shrinkTheBatch(shortage, budgetOf(shortage)));
   const uint64_t room = std::max(
@@ -83,7 +87,7 @@ Answer rules::giantAllocation(const Shortage& shortage) {
           Size{room}, placeOfFailure(shortage.facts)),
        {{}, {{"pieces", static_cast<double>(pieces)}}}});
   if (const auto node = describeNode(shortage.facts)) finding.evidence.push_back(*node);
-  if (!shortage.knowsHolders()) addFix(finding, useLessMemory(shortage.facts));
+  if (!shortage.knowsHolders() || (!tensor && !shortage.failure.label.empty())) addFix(finding, useLessMemory(shortage.facts));
   if (length == 0) return finding;
   finding.evidence.push_back(
       tr("{length} occurs twice in its shape, as in attention or in a broadcast of a column "

@@ -41,6 +41,7 @@ Answer rules::refusedUpFrontBlock(const Shortage& shortage) {
   const Failure& failure = shortage.failure;
   const uint64_t room = minusOrZero(shortage.safeLimit(), shortage.held());
   if (!shortage.facts.error().node.empty()) return No{"a node of the model asked for it"};
+  if (failure.tensor) return No{"the request is an array, whose size the job chose"};
   const auto percent = defaultShare(shortage.requested, shortage);
   if (percent && shortage.knowsHolders() && upFrontFrameworkIn(failure.stack) == nullptr &&
       !failure.isTensorRefusal && failure.requested) {
@@ -72,6 +73,10 @@ Answer rules::heldUpFrontBlock(const Shortage& shortage) {
   if (isCache && block.category != Category::KvCache) return No{"the largest holder is no cache"};
   if (!isCache && (block.isTensor || block.count != 1 || !isEarly(block, facts)))
     return No{"the largest holder is not one early block"};
+  if (!isCache && block.shape) return No{"the block is an array, whose size the job chose"};
+  if (framework != nullptr && framework->upFront == Framework::UpFront::FixedSize &&
+      !framework->isUpFrontCall(block.stack))
+    return No{"the framework did not take the block as it started"};
   if (framework != nullptr && framework == facts.error().framework &&
       facts.error().is(ErrorKind::OwnLimit))
     return No{"the block is the pool that was full"};

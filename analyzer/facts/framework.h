@@ -18,6 +18,7 @@ struct Model;
 struct CodeRole {
   bool isInOptimizer = false;
   bool startsBackward = false;
+  bool isDifferentiated = false;  // what it makes is kept for a backward pass in the same call
   bool makesParameters = false;
   bool loadsCheckpoint = false;
   bool isInCustomFunction = false;      // whose forward runs without gradients, even in training
@@ -135,7 +136,8 @@ enum class Remedy : uint8_t {
   ListKernels,    // the GPUs that it was built for
   CheckDevice,    // that the tensors are on a GPU
   TryDefragmenting,
-  DropModels,  // that a loop has finished with
+  DropModels,      // that a loop has finished with
+  KeepDataOnHost,  // empty unless a whole array from the host is what was refused, or fills the GPU
 };
 
 struct RemedyDetails {

@@ -10,8 +10,9 @@ namespace {
 bool readXla(const SearchText& text, const SearchText& around, ErrorReport& report) {
   if (around.hasAny({"Allocator (mklcpu)", "Allocator (cpu)", "memory space hbm", "not a failure"}))
     return false;
-  const bool isJax =
-      around.hasAny({"jax", "XlaRuntimeError", "RESOURCE_EXHAUSTED"}) || !around.has("tensorflow");
+  const bool isTensorFlows = around.hasAny({"ResourceExhaustedError", "[Op:"}) ||
+                             (around.has("tensorflow") && !around.has("RESOURCE_EXHAUSTED"));
+  const bool isJax = around.hasAny({"jax", "XlaRuntimeError"}) || !isTensorFlows;
   setRefused(report, isJax ? &kJax : &kTensorFlow,
              firstOf({text.after("allocate").leadingSize(), text.after("allocating").leadingSize(),
                       text.after("request for").leadingSize()}));
@@ -37,6 +38,8 @@ Label readJaxLabel(const std::string& label) {
 }
 
 void addJaxRole(const PythonFrame& frame, CodeRole& role) {
+  role.isDifferentiated |=
+      frame.function == "linearize" && frame.file.ends_with("/jax/_src/interpreters/ad.py");
   role.makesParameters |= frame.file.ends_with("/jax/_src/nn/initializers.py") ||
                           (contains(frame.file, "/flax/") && frame.function == "param");
 }

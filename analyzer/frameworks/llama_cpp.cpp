@@ -21,14 +21,26 @@ bool readLlamaCpp(const SearchText& text, const SearchText& around, ErrorReport&
 constexpr int64_t kUsualMicroBatch = 512;
 constexpr int64_t kContextStep = 256;  // it rounds a context up to this
 
+int64_t settingIn(const std::string& text) {
+  return std::clamp(std::strtoll(text.c_str(), nullptr, 10), 0LL, 1LL << 32);
+}
+
 // The number after the last of these options in the job's command; 0 if there is none.
 int64_t optionOf(const Facts& facts, std::string_view brief, std::string_view full) {
   int64_t value = 0;
   for (size_t i = 1; i < facts.command.size(); ++i) {
     if (facts.command[i - 1] == brief || facts.command[i - 1] == full)
-      value = std::clamp(std::strtoll(facts.command[i].c_str(), nullptr, 10), 0LL, 1LL << 32);
+      value = settingIn(facts.command[i]);
   }
   return value;
+}
+
+int64_t microBatchOf(const Facts& facts) {
+  int64_t size = optionOf(facts, "-ub", "--ubatch-size");
+  const auto& variables = facts.processes[facts.failure->process].environment;
+  if (const auto set = variables.find("LLAMA_ARG_UBATCH"); size == 0 && set != variables.end())
+    size = settingIn(set->second);
+  return size != 0 ? size : kUsualMicroBatch;
 }
 
 // The cache's tensors are called cache_k_l0, cache_v_l0 and so on.
@@ -80,8 +92,7 @@ std::optional<Fix> shrinkBuffer(const RemedyDetails& details, const Facts& facts
                                 partOf(100)),
                              share};
   }
-  const int64_t given = optionOf(facts, "-ub", "--ubatch-size");
-  const int64_t size = partOf(given != 0 ? given : kUsualMicroBatch);
+  const int64_t size = partOf(microBatchOf(facts));
   if (size == 0) return std::nullopt;
   return Fix{tr("Pass -ub {size} or less.", size), {{}, {{"size", static_cast<double>(size)}}}};
 }

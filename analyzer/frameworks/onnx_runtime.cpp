@@ -1,6 +1,7 @@
 // ONNX Runtime.
 #include <regex>
 
+#include "base/text_lines.h"
 #include "errors/memory_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
@@ -31,8 +32,7 @@ bool readOnnxLimit(const SearchText& text, const SearchText& around, ErrorReport
   return true;
 }
 
-std::optional<Fix> onnxRuntimeFix(Remedy remedy, const RemedyDetails& details,
-                                  const Facts& /*facts*/) {
+std::optional<Fix> onnxRuntimeFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   if (remedy == Remedy::RaiseOwnLimit)
     return Fix{tr("Raise gpu_mem_limit in the CUDA provider's options.")};
   if (remedy != Remedy::UseLess) return std::nullopt;
@@ -40,9 +40,13 @@ std::optional<Fix> onnxRuntimeFix(Remedy remedy, const RemedyDetails& details,
     return Fix{
         tr("The weights do not fit, so smaller inputs cannot help: convert the model to "
            "float16, or keep fewer sessions open.")};
-  return Fix{
-      tr("Give the model smaller inputs. In the CUDA provider's options, "
-         "arena_extend_strategy=kSameAsRequested and cudnn_conv_algo_search=HEURISTIC take less.")};
+  const Exception* error = facts.exception();
+  const bool isInConvolution = error != nullptr && contains(error->message, "Conv node");
+  return Fix{sentences(
+      {tr("Give the model smaller inputs, or set arena_extend_strategy=kSameAsRequested in the "
+          "CUDA provider's options."),
+       isInConvolution ? tr("There, cudnn_conv_algo_search=HEURISTIC saves a convolution's trials.")
+                       : Text()})};
 }
 
 }  // namespace

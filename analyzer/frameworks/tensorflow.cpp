@@ -45,9 +45,34 @@ void readPoolStatistics(const SearchText& log, ErrorReport& report) {
 }
 
 void addTensorFlowRole(const PythonFrame& frame, CodeRole& role) {
+  role.startsBackward |= frame.file.ends_with("/tensorflow/python/eager/imperative_grad.py");
   if (!contains(frame.file, "/keras/")) return;
+  // Keras's layers tell one layer's line from another's, but have no names and no known phase.
+  if (role.module == &frame) role.module = nullptr;
   role.isInOptimizer |= contains(frame.file, "/optimizers/");
   role.makesParameters |= frame.function == "add_weight";
+}
+
+// That operator copies an array to the GPU whole, as Keras's fit does with its data.
+std::optional<Fix> keepDataOnHost(const Facts& facts) {
+  constexpr std::string_view kCopy = "_EagerConst";
+  uint64_t copied = 0, others = 0;
+  if (facts.failure)
+    (facts.failure->label == kCopy ? copied : others) += facts.failure->requested.value_or(0);
+  for (const Holder& holder : facts.holders)
+    (holder.name == kCopy && holder.count == 1 ? copied : others) += holder.bytes;
+  const Exception* error = facts.exception();
+  const bool isInLog = !facts.coverage.run && error != nullptr && contains(error->message, kCopy);
+  if (copied <= others && !isInLog) return std::nullopt;
+  return Fix{
+      tr("A whole array is copied to the GPU. Keep it on the host and feed it in batches: call "
+         "tf.data.Dataset.from_tensor_slices(...).batch(...) inside `with tf.device('CPU'):`.")};
+}
+
+bool isKeptByKerasPredict(const Facts& facts) {
+  const auto* keeper = facts.holders.empty() ? nullptr : &facts.holders.front().keeper;
+  return keeper != nullptr && *keeper && (*keeper)->function == "predict" &&
+         (*keeper)->path.starts_with("outputs") && isInPackage(stackOfError(facts), "keras");
 }
 
 std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
@@ -72,12 +97,19 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
           tr("Keep copies on the host between steps: call .numpy() on what is kept from {place}.",
              details.place)};
     case Remedy::EmptyContainer:
+      if (isKeptByKerasPredict(facts))
+        return Fix{
+            tr("Keras's predict keeps every batch's results on the GPU until it returns: call it "
+               "on parts of the data.")};
       return emptyContainer(details.place, ".numpy()");
     case Remedy::DropModels:
       return Fix{
           tr("Keep only the results of a finished model, and call "
              "tf.keras.backend.clear_session() before the next one is built.")};
+    case Remedy::KeepDataOnHost:
+      return keepDataOnHost(facts);
     case Remedy::UseLess:
+      if (auto fix = keepDataOnHost(facts)) return fix;
       if (!facts.coverage.tensors || details.activity == Activity::Optimizing) return std::nullopt;
       return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};
     default:
@@ -92,12 +124,13 @@ const Framework kTensorFlow{
     .packages = {"tensorflow"},
     .messages = {{"OOM when allocating", 7, ErrorKind::None, readTensorFlow},
                  {"Failed to get convolution algorithm", 2, ErrorKind::LibraryCannotStart},
-                 {"Dst tensor is not initialized", 2, ErrorKind::LibraryCannotStart},
                  {"Blas GEMM launch failed", 2, ErrorKind::LibraryCannotStart},
                  {"Blas SGEMM launch failed", 2, ErrorKind::LibraryCannotStart},
                  {"Blas xGEMM launch failed", 2, ErrorKind::LibraryCannotStart},
                  {"No algorithm worked", 2, ErrorKind::LibraryCannotStart},
                  {"failed to allocate memory [Op:", 4, ErrorKind::None, readTensorFlow},
+                 // The target of a copy was refused.
+                 {"Dst tensor is not initialized", 4, ErrorKind::None, readTensorFlow},
                  {"}} failed to allocate memory", 4, ErrorKind::None, readTensorFlow},
                  {"failed to allocate memory [[", 4, ErrorKind::None, readTensorFlow}},
     .logSigns = {"tensorflow.python.framework.errors", "Could not create cudnn handle",

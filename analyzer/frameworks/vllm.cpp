@@ -37,15 +37,44 @@ bool readSmallCache(const SearchText& /*text*/, const SearchText& around, ErrorR
   return true;
 }
 
-// It tries the largest batch, to see how much is left for the cache.
+bool isInAny(const Stack& stack, std::initializer_list<const char*> functions) {
+  return std::ranges::any_of(stack, [&](const Frame& frame) {
+    return std::ranges::count(functions, frame.function) != 0;
+  });
+}
+
+// It tries the largest batch and its graphs, to see how much is left for the cache. The share of
+// the GPU has no effect on these trials.
 bool isProfiling(const Stack& stack) {
-  return std::ranges::count(stack, "profile_run", &Frame::function) != 0;
+  return isInAny(stack, {"profile_run", "profile_cudagraph_memory"});
 }
 
 bool isMakingCache(const Stack& stack) {
   return std::ranges::any_of(
              stack, [](const Frame& frame) { return contains(frame.function, "kv_cache"); }) &&
          !isProfiling(stack);
+}
+
+Text serveWithLess(const Stack& stack) {
+  const Text lowerShare =
+      isProfiling(stack) ? Text()
+                         : tr("Lower --gpu-memory-utilization, which leaves more for activations.");
+  if (isInAny(stack, {"profile_cudagraph_memory", "capture_model"}))
+    return sentences(
+        {tr("It failed while it made CUDA graphs: pass --enforce-eager."), lowerShare});
+  if (isInAny(stack, {"_dummy_sampler_run"}))
+    return sentences(
+        {tr("It failed in a trial of the most requests at once: lower --max-num-seqs."),
+         lowerShare});
+  // A log may lack the frames that tell.
+  if (stack.empty())
+    return sentences({lowerShare, tr("If it failed as it started, lower --max-num-seqs or pass "
+                                     "--enforce-eager.")});
+  if (!isProfiling(stack)) return lowerShare;
+  // Without chunked prefill, that batch is at least as long as the longest sequence.
+  return tr(
+      "It failed before the KV cache was made, in a trial of the largest batch: lower "
+      "--max-num-batched-tokens. If prefill is not chunked, lower --max-model-len to match.");
 }
 
 std::optional<Fix> vllmFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
@@ -67,13 +96,7 @@ std::optional<Fix> vllmFix(Remedy remedy, const RemedyDetails& details, const Fa
   if (remedy != Remedy::UseLess) return std::nullopt;
   if (details.activity == Activity::Loading)
     return Fix{tr("Use a smaller or quantised model, or split it with --tensor-parallel-size.")};
-  if (isProfiling(stackOfError(facts)))
-    return Fix{
-        tr("It failed before the KV cache was made, in a trial of the largest batch: lower "
-           "--max-num-batched-tokens, --max-model-len or --max-num-seqs.")};
-  return Fix{
-      tr("Lower --gpu-memory-utilization, which leaves more for activations. Or lower "
-         "--max-model-len or --max-num-seqs, or pass --enforce-eager.")};
+  return Fix{serveWithLess(stackOfError(facts))};
 }
 
 }  // namespace
@@ -96,6 +119,7 @@ const Framework kVllm{
                {"/vllm/", "create_weights", Activity::Loading},
                {"/vllm/", "process_weights", Activity::Loading},
                {"/vllm/", "profile_run", Activity::WarmingUp},
+               {"/vllm/", "profile_cudagraph_memory", Activity::WarmingUp},
                {"/vllm/", "_dummy_", Activity::WarmingUp},
                {"/vllm/", "capture", Activity::WarmingUp},
                {"/vllm/", "_allocate_kv_cache", Activity::WarmingUp},

@@ -264,6 +264,22 @@ void addExceptions(const Replay& replay, std::vector<ProcessScan>& scans, Symbol
   }
 }
 
+// A worker may log its exception and exit with 0. That counts if its parent says only that it ended.
+void addHiddenExceptions(const Replay& replay, std::vector<ProcessScan>& scans, Symbols& symbols,
+                         Facts& facts) {
+  if (std::ranges::none_of(facts.processes, [](const ProcessFacts& process) {
+        return process.exception && process.exception->report.is(ErrorKind::HidesCause);
+      }))
+    return;
+  for (size_t i = 0; i < scans.size(); ++i) {
+    ProcessFacts& process = facts.processes[i];
+    if (process.exitCode != 0) continue;
+    const Definitions& definitions = replay.processes()[i].definitions();
+    process.exception = describeException(definitions, scans[i].lastBackwardError, symbols);
+    if (process.exception) settleFailures(*process.exception, definitions, scans[i].failures);
+  }
+}
+
 void addCrossing(const Replay& replay, Symbols& symbols, Facts& facts) {
   for (size_t i = 0; i < replay.processes().size(); ++i) {
     const Definitions& definitions = replay.processes()[i].definitions();
@@ -428,6 +444,7 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols, const std::string& region)
   facts.ending = findEnding(dump, facts.processes);
 
   addExceptions(replay, scans, symbols, facts);
+  addHiddenExceptions(replay, scans, symbols, facts);
   const auto failed = findFailedProcess(facts, scans);
   if (facts.ending.state == Ending::State::Failed || failed) {
     facts.firstToFail = failed ? failed : findFirstToEnd(facts.processes);

@@ -175,7 +175,9 @@ std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
     // One line may make a scalar and then a mask. An input that grows keeps its dimensions' number.
     const auto before = definitions_.shape(line.greatest.shape);
     const auto now = shapeOf(line);
-    if (before && now && before->sizes.size() != now->sizes.size()) continue;
+    if (!now && !definitions_.labelOf(line.latest.shape).empty()) continue;  // it is no tensor
+    // A pool may give one shape a larger block.
+    if (before && now && (before->sizes.size() != now->sizes.size() || before == now)) continue;
     excessBytes += static_cast<double>(bytes) * (1 - static_cast<double>(line.greatest.bytes) /
                                                          static_cast<double>(line.latest.bytes));
     if (shown == nullptr || site == refused_ ||

@@ -37,12 +37,26 @@ void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
   if (now.isInGap) {
     addBlockFromGap(*site, block);
   } else {
+    if (beginsRepeat(*site, block)) ++churn_;
     allocate(*site, block.origin, {block.bytes, block.shape});
   }
   site->liveBytes += block.bytes;
   site->liveCount += countOf(block);
   liveBytes_ += block.bytes;
   peakBytes_ = std::max(peakBytes_, liveBytes_);
+}
+
+// Whether a compiled function or a graph is being run again, which may free nothing.
+bool LoopTracker::beginsRepeat(Site& site, const format::BlockBegin& block) {
+  // The results of one call are recorded a nanosecond apart.
+  const uint64_t before = std::exchange(site.time, block.header.time);
+  if (block.origin.repeats()) return block.header.time != before + 1;
+  // A graph's operators have no line, but each has its own name, which is part of its shape's id.
+  if (block.origin.pool() == 0 || block.origin.pythonStack != 0 ||
+      operatorsRun_.insert(block.shape).second || definitions_.labelOf(block.shape).empty())
+    return false;
+  operatorsRun_ = {block.shape};
+  return true;
 }
 
 void LoopTracker::onBlockEnd(const ProcessState& /*now*/, const LiveBlock& live, BlockFate fate) {
@@ -107,6 +121,7 @@ void LoopTracker::describe(Site& site) {
   const CodeRole& role = process_.roles.of(origin.pythonStack);
   const Phase phase = process_.roles.phaseOf(origin);
   site.isInCustomFunction = role.isInCustomFunction;
+  site.isDifferentiated = role.isDifferentiated;
   site.runsOnceAStep = role.makesParameters || role.loadsCheckpoint || phase == Phase::Optimizer ||
                        phase == Phase::Backward;
 
@@ -154,6 +169,8 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   site.hasGradients =
       !origin.isWithoutGrad() || (site.isInCustomFunction && phase_ != Phase::Evaluation);
 
+  // Within one pass, a line that runs again is another layer, or another step of a recurrence.
+  if (!origin.continuesPass() && !site.isDifferentiated) ++forwardPasses_;
   const auto sign = signOfLoop(site, origin);
   if (sign || !site.hasRun) {
     if (site.lows.add(site.liveBytes, site.liveCount, process_.time)) {
@@ -167,7 +184,7 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
 
   // A line that replaces its own block runs again too, although it cannot leak that way.
   const bool replacesItself = site.caller == nullptr && !site.runsOnceAStep && !site.buildsGraph &&
-                              site.frees != site.freesThen && site.liveCount <= 1;
+                              site.forwardPass != forwardPasses_ && site.frees != site.freesThen && site.liveCount <= 1;
   // Before any backward pass, a second call of a model may belong to the same step as the first.
   const bool mayBeSameStep = passes_ == 0 && site.buildsGraph && site.line->site != nullptr &&
                              site.line->site->liveCount != 0;
@@ -184,6 +201,7 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   isLastSiteNew_ =
       !std::exchange(site.hasRun, true) || (isLastSiteNew_ && lastSite_ == &site && !sign);
   site.pass = passes_;
+  site.forwardPass = forwardPasses_;
   site.optimizerRuns = optimizerRuns_;
   site.call = site.caller != nullptr ? site.caller->calls : 0;
   site.churn = churn_;
@@ -219,7 +237,7 @@ void LoopTracker::noteCaller(const Site& site, const format::Origin& origin, con
 }
 
 std::optional<Loop> LoopTracker::signOfLoop(const Site& site, const format::Origin& origin) const {
-  if (!site.hasRun) return std::nullopt;
+  if (!site.hasRun || site.forwardPass == forwardPasses_) return std::nullopt;
   if (site.pass != passes_) return Loop::Step;
   // Where backward passes cannot be seen, an optimizer's work shows that a model has been trained.
   if (site.runsOnceAStep)

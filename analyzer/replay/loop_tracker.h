@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "dump/symbols.h"
@@ -72,6 +73,7 @@ class LoopTracker : public ReplayObserver {
     // For its latest tensor. Under no_grad, autocast builds a graph for a weight that it casts.
     bool hasGradients = true;
     bool isInCustomFunction = false;
+    bool isDifferentiated = false;
     uint32_t shape = 0;  // of its latest tensor
     Request largest;
     uint64_t liveBytes = 0;
@@ -80,6 +82,7 @@ class LoopTracker : public ReplayObserver {
 
     // As of its last allocation.
     bool hasRun = false;
+    uint64_t time = 0, forwardPass = 0;
     uint64_t pass = 0, call = 0, churn = 0, launches = 0, gemms = 0, freesThen = 0,
              optimizerRuns = 0;
 
@@ -108,6 +111,7 @@ class LoopTracker : public ReplayObserver {
   bool isTracked(const format::BlockBegin& block);
   Site& siteOf(const format::Origin& origin);
   void describe(Site& site);
+  bool beginsRepeat(Site& site, const format::BlockBegin& block);
   void addBlockFromGap(Site& site, const format::BlockBegin& block);
   void applyTrends();
   void addLowPoints(Site& site, const Trend& trend);
@@ -136,10 +140,12 @@ class LoopTracker : public ReplayObserver {
   std::map<std::pair<uint64_t, uint32_t>, Caller> callers_;
   std::unordered_map<uint64_t, Line> lines_;
   std::unordered_map<uint32_t, bool> isPoolStack_;
+  std::set<uint32_t> operatorsRun_;  // by shape, in this run of a graph
   std::unordered_map<format::Origin, std::pair<uint64_t, uint64_t>, OriginHash> lastOperands_;
 
   uint64_t passes_ = 0;
-  uint64_t churn_ = 0;  // frees, repeated GEMMs and calls of a model
+  uint64_t forwardPasses_ = 0;  // each tensor begins one, unless it is known to continue one
+  uint64_t churn_ = 0;  // frees, repeated GEMMs or functions, and calls of a model
   uint64_t launches_ = 0;
   uint64_t gemms_ = 0;
   uint64_t liveBytes_ = 0;

@@ -50,9 +50,10 @@ void RefusalTrackers::addFindings(const SnapshotRequest& request, Symbols& symbo
   const std::optional<TensorShape>& shape = facts.failure->tensor;
   std::optional<Leak> joined;
   if (const auto& origin = request.failed) {
-    // A function's temporaries are not one of its line's tensors.
+    // A function's temporaries are not one of its line's tensors. XLA's in TensorFlow have only
+    // the function's name.
     const Bytes bytes = facts.failure->requested;
-    const bool isScratch = facts.failure->poolFigure("temporaries") == bytes;
+    const bool isScratch = facts.failure->poolFigure("temporaries") == bytes || (!shape && !facts.failure->label.empty());
     loops_.addRefusal(*origin, isScratch ? 0 : bytes.value_or(0), shape);
     joined = joins_.leakAtRefusal(*origin, shape, symbols);
     facts.kvCache = caches_.cacheAtRefusal(*origin, shape, symbols);

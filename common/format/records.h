@@ -203,10 +203,16 @@ struct Origin {
       2;  // an autograd node was made since the thread's last tensor
   // The temporaries of a compiled function, which live only while it runs.
   static constexpr uint16_t kScratch = 4;
+  // A compiled function ran again on the array that it was last given, or last returned.
+  static constexpr uint16_t kRepeats = 8;
+  // Made in the same run of a graph, or under the same gradient tape, as the tensor before it.
+  static constexpr uint16_t kContinuesPass = 16;
   static constexpr int kPoolShift = 8;
   // The TensorPool that a tensor lies in, or that called the driver.
   uint32_t pool() const { return flags >> kPoolShift; }
   bool isScratch() const { return (flags & kScratch) != 0; }
+  bool repeats() const { return (flags & kRepeats) != 0; }
+  bool continuesPass() const { return (flags & kContinuesPass) != 0; }
   bool isWithoutGrad() const { return (flags & kWithoutGrad) != 0; }
   bool buildsGraph() const { return (flags & kBuildsGraph) != 0; }
   auto operator<=>(const Origin&) const = default;

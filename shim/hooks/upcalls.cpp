@@ -16,10 +16,9 @@ namespace cuwhy::upcall {
 }
 
 int numberOfModuleCall(std::string_view file, std::string_view function) {
-  static_assert(cuwhy::kModuleCalls.size() == kModuleCalls);
-  for (size_t i = 0; i < kModuleCalls; ++i) {
-    const ModuleCall& call = cuwhy::kModuleCalls[i];
-    if (function == call.function && file.ends_with(call.file)) return static_cast<int>(i);
+  static_assert(cuwhy::kModuleCalls.back().slot + 1 == kModuleCalls);
+  for (const ModuleCall& call : cuwhy::kModuleCalls) {
+    if (function == call.function && file.ends_with(call.file)) return call.slot;
   }
   return -1;
 }

@@ -26,6 +26,7 @@ using python::orNone;
 constexpr int kException = 100;
 constexpr int kExiting = 101;
 constexpr int kIdentity = 102;
+constexpr int kUnknownLayout = 103;
 
 struct Agent {
   std::atomic<bool> isCallPending = false;
@@ -85,6 +86,10 @@ void record(int kind, uint64_t address, std::string_view texts) {
     stopWalkingOtherThreads(*log);
   } else if (kind == kIdentity) {
     log->append(format::Identity{}, texts);
+  } else if (kind == kUnknownLayout) {
+    const std::string package(texts);
+    Process::current().reportLayerOff(("names from " + package).c_str(),
+                                      "its objects are not laid out as expected");
   } else if (kind == kException) {
     std::string masked;
     const auto parts = format::splitTexts(texts);

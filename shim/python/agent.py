@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from native import dict_of, send, sources
     from tensors import Tensors
 
-EXCEPTION, EXITING, IDENTITY = 100, 101, 102
+EXCEPTION, EXITING, IDENTITY, UNKNOWN_LAYOUT = 100, 101, 102, 103
 RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators and coroutines
 
 started = time.monotonic()
 Module = type(sys)
 identities: dict[str, tuple[str, str]] = {}
+unknown_layouts: set[str] = set()
+callbacks: list[object] = []
 # The shim's other files are loaded when they are needed. The job's sys.modules never has them.
 loaded = {"native": Module("native")}
 vars(loaded["native"]).update(globals())
@@ -65,7 +67,7 @@ def name_keepers(tensors: Tensors) -> None:
 
 
 def files_for(purpose: str) -> list[str]:
-    """A framework's folder may have PACKAGE_names.py and PACKAGE_identity.py."""
+    """A framework's folder may have PACKAGE_names.py, PACKAGE_identity.py and PACKAGE_worker.py."""
     parts = {name: name.rpartition("_") for name in sources()}
     return [
         name for name, (own, _, last) in parts.items() if last == purpose and own in sys.modules
@@ -96,6 +98,10 @@ def ask_frameworks(question: Callable[[Tensors], None]) -> None:
             file = frames_of(error)[0][0]
             if file != "<cuwhy>" and not (tensors and file.endswith(tensors.files_called)):
                 raise
+            is_of_layout = isinstance(error, (AttributeError, KeyError, TypeError))
+            if is_of_layout and name not in unknown_layouts:
+                unknown_layouts.add(name)
+                tell(UNKNOWN_LAYOUT, 0, name.rpartition("_")[0])
 
 
 class Task:
@@ -211,8 +217,16 @@ def on_unwind(code: CodeType, _offset: int, error: BaseException) -> None:
 def watch_worker() -> None:
     """multiprocessing catches its workers' exceptions, so they never become sys.last_value."""
     process = sys.modules.get("multiprocessing.process")
-    if process is None or process.parent_process() is None:
+    if process is None:
         return
+    if process.parent_process() is None:
+        # A spawned worker first imports the job's modules. It drops this object when it begins.
+        current = process.current_process()
+        if "_inheriting" in (dict_of(current) or {}):
+            callbacks.append(sys.modules["weakref"].ref(current, lambda _: watch_worker()))
+        return
+    for name in files_for("worker"):
+        load(name).watch(report_ending)
     monitoring = getattr(sys, "monitoring", None)
     if monitoring is None:
         # Before 3.12, finalizers run while the exception is still on its way out.

@@ -72,3 +72,15 @@ def table_in(thing: object, name: str) -> dict[Any, Any]:
 def from_module(module: str, name: str) -> Any:
     """None unless the job has imported it."""
     return members_of(sys.modules.get(module)).get(name)
+
+
+def is_imported(module: str) -> bool:
+    """To its end. A lazy module that has not run yet has no more than its own few attributes."""
+    members = members_of(sys.modules.get(module))
+    has_run = any(type(name) is str and not name.startswith("_") for name in list(members))
+    return has_run and not members_of(members.get("__spec__")).get("_initializing")
+
+
+def expected_in(module: str, name: str) -> Any:
+    """Raises KeyError on a version that lacks it."""
+    return members_of(sys.modules[module])[name]

@@ -1,7 +1,8 @@
 """What the agent asks of a framework.
 
 Each has a file PACKAGE_names.py in its folder, which is loaded if the job has imported that
-package. Its `find()` gives a Tensors, or None while the framework is still being imported.
+package. Its `find()` gives a Tensors, or None while the framework is still being imported. On a
+version that is laid out otherwise, it and the Tensors' methods raise, and the agent says so once.
 """
 
 from __future__ import annotations

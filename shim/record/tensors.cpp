@@ -118,7 +118,7 @@ std::optional<uint32_t> lastingShape(Log& log, uint64_t blockBytes) {
 }
 
 [[gnu::cold, gnu::noinline]] void refuseTensor(Log& log, uint64_t bytes, int device,
-                                               std::initializer_list<PoolFigure> figures) {
+                                               std::initializer_list<PoolFigure> figures, uint16_t flags) {
   log.markFailure();
   if (TensorRequest* request = cuwhyThread.tensorRequest) request->isRefusalRecorded = true;
   std::string parameters = format::joinTexts({"tensorAlloc", "size:unsigned", "shape:shape"});
@@ -138,7 +138,9 @@ std::optional<uint32_t> lastingShape(Log& log, uint64_t blockBytes) {
     if (arguments[i] == format::kUnknown) unknown |= uint64_t{1} << i;
     tail += format::bytesOf(arguments[i]);
   }
-  log.append(format::Call{.origin = recordOrigin(log, true),
+  format::Origin origin = recordOrigin(log, true);
+  origin.flags |= flags;
+  log.append(format::Call{.origin = origin,
                           .unknownArguments = unknown,
                           .definition = definition,
                           .status = 2,  // out of memory, as the driver numbers it

@@ -61,6 +61,6 @@ struct PoolFigure {
 // The framework has no memory for a tensor. `bytes` may be format::kUnknown. One pool must always
 // give the same figures.
 void refuseTensor(Log& log, uint64_t bytes, int device,
-                  std::initializer_list<PoolFigure> figures = {});
+                  std::initializer_list<PoolFigure> figures = {}, uint16_t flags = 0);
 
 }  // namespace cuwhy

@@ -11,7 +11,7 @@ namespace cuwhy::upcall {
 // What the interpreter and the frameworks know of the calling thread: all but the native stack.
 format::Origin frameworkOrigin(Log& log);
 
-// Of the functions through which frameworks call a module's forward, the number of this one; -1 if
+// Of the functions through which frameworks call a module's forward, the slot of this one; -1 if
 // it is none of them. The module is its first variable.
 constexpr size_t kModuleCalls = 3;
 int numberOfModuleCall(std::string_view file, std::string_view function);

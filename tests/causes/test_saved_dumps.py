@@ -178,7 +178,7 @@ EXPECTED = {
         "if os.fork() == 0: start(); sys.exit()",
         {"call": "cuInit"},
     ),
-    "paddle-two-models": ("optimizer-state likely", "optimizer.step()", {"phase": "optimizer"}),
+    "paddle-two-models": ("optimizer-state proven", "optimizer.step()", {"phase": "optimizer"}),
     "jax-leak": ("leak likely", JITTED_STEP, {"name": "temporaries of jit_train_step"}),
     "jax-temporaries": ("gpu-too-small likely", JITTED_STEP, {"holder": (1, 12000 * 4096 * 4)}),
     "tensorflow-limit": (
@@ -188,6 +188,26 @@ EXPECTED = {
     ),
     "cupy-leak": ("leak likely", "blurred = grid + 1", {"holder": (55, 880 * MiB)}),
     "llama-context": ("kv-cache likely", None, {"settings": {"tokens": 20736}}),
+    "vllm-cache": (
+        "preallocation likely",
+        'own = torch.empty(int(sys.argv[4]), dtype=torch.uint8, device="cuda")',
+        {"requested": 1024 * MiB},
+    ),
+    "onnx-arena": (
+        "gpu-too-small likely",
+        "session.run(None, {'x': numpy.ones((rows, 1), 'f'), 'w': numpy.ones((1, 65536), 'f')})",
+        {},
+    ),
+    "taichi-arrays": (
+        "gpu-too-small likely",
+        "volumes = [ti.ndarray(ti.f32, (8192, 8192)) for _ in range(4)]",
+        {"tensor": floats(8192, 8192), "holder": (3, 768 * MiB)},
+    ),
+    "numba-arrays": (
+        "gpu-too-small likely",
+        "grids = [cuda.device_array((8192, 8192), 'f4') for _ in range(4)]",
+        {"tensor": floats(8192, 8192), "holder": (3, 768 * MiB)},
+    ),
     "uncomputed-loss": ("simulation-artefact likely", None, {}),
     "decoding": (
         "kv-cache likely",
@@ -239,6 +259,7 @@ def failing_line(report):
         "trainer.cpp",
         "_loop.py",
         "_paddle.py",
+        "vllm_server.py",
     )
     return next((each["source"] for each in frames if (each.get("file") or "").endswith(own)), None)
 

@@ -2,39 +2,39 @@
 
 import json
 import re
+import subprocess
 
+import pytest
 from cures import assert_passes, diagnose, value_in
-from engines import llama_cpp, run_script
-from support import MiB, text_of
-
-WIDENING = """
-    model = onnx.parser.parse_model('''
-        <ir_version: 9, opset_import: ["" : 17]>
-        graph (float[N, 1] x, float[1, 65536] w) => (float[N, 1] y) {
-            [widen] wide = MatMul(x, w)
-            back = Transpose(w)
-            y = MatMul(wide, back)
-        }''')
-    provider = 'CUDAExecutionProvider', %r
-    session = onnxruntime.InferenceSession(model.SerializeToString(), providers=[provider])
-    for rows in %r:
-        session.run(None, {'x': numpy.ones((rows, 1), 'f'), 'w': numpy.ones((1, 65536), 'f')})
-"""
-
-
-def widen(cuwhy, *rows, **options):
-    return run_script(cuwhy, "onnx", WIDENING % (options, rows), gpu="2400M")
+from engines import (
+    STAND_INS,
+    WIDENING,
+    compare_counters,
+    llama_cpp,
+    llama_environment,
+    run_script,
+    widen,
+    write_llama,
+)
+from support import CACHE, INSTALLED, JOBS, MiB, text_of
 
 
 def test_onnx_runtime_names_the_node_that_asked(cuwhy):
-    report = diagnose(cuwhy, widen(cuwhy, 1100, 2100, 4100), "gpu-too-small")
+    result = widen(cuwhy, 1100, 2100, 4100)
+    report = diagnose(cuwhy, result, "gpu-too-small")
     arena = [each for each in report["holders"] if each["name"] == "ONNX Runtime's pool"]
     assert sum(each["bytes"] for each in arena) > 0.95 * report["memory"]["direct"]
     advice = text_of(report)
     assert "The node widen needed 1.00 GiB" in advice
     assert "arena_extend_strategy=kSameAsRequested" in advice
     assert_passes(widen(cuwhy, 1100, 2100, 4100, arena_extend_strategy="kSameAsRequested"))
-    assert_passes(widen(cuwhy, 1100, 2100))
+
+    # Its convolutions cannot be simulated, so this shows only that the provider takes the option.
+    log = result.stderr.split("\ncuwhy (simulated)")[0]
+    (cuwhy.folder / "log").write_text(log.replace("MatMul node", "Conv node"))
+    assert "cudnn_conv_algo_search" not in advice
+    assert "cudnn_conv_algo_search=HEURISTIC" in text_of(cuwhy.explain("log"))
+    assert_passes(widen(cuwhy, 1100, 2100, cudnn_conv_algo_search="HEURISTIC"))
 
 
 def test_onnx_runtimes_own_limit_and_a_giant_request_name_the_node_too(cuwhy):
@@ -46,6 +46,29 @@ def test_onnx_runtimes_own_limit_and_a_giant_request_name_the_node_too(cuwhy):
     report = diagnose(cuwhy, widen(cuwhy, 16384), "giant-allocation")
     assert "The node widen needed 4.00 GiB" in text_of(report)
     assert_passes(widen(cuwhy, 16384 // int(value_in(report, "pieces"))))
+
+
+def test_onnx_runtimes_arena_is_what_its_exception_says_at_each_point(cuwhy):
+    """It tells how much of its limit is left."""
+    job = f"""{WIDENING % ({"gpu_mem_limit": 2000 * MiB}, [100, 500, 1500])}\
+        try:
+            session.run(None, {{'x': numpy.ones((9000, 1), 'f'), 'w': numpy.ones((1, 65536), 'f')}})
+        except Exception as error:
+            print(error)
+        __import__('cuwhy').snapshot(str(rows))
+    """
+    result = run_script(cuwhy, "onnx", job, "4G", **INSTALLED)
+    left = re.findall(r"Available memory of (\d+)", result.stdout)
+    recorded = [
+        sum(
+            each["bytes"]
+            for each in cuwhy.explain("--at", rows)["holders"]
+            if each["name"] == "ONNX Runtime's pool"
+        )
+        for rows in (100, 500, 1500)
+    ]
+    assert recorded == [2000 * MiB - int(size) for size in left], result.stderr
+    assert len(set(recorded)) == 3
 
 
 def test_onnx_runtimes_weights_get_no_advice_about_inputs(cuwhy):
@@ -83,6 +106,18 @@ def test_llama_cpps_buffers_are_its_own_figures(cuwhy):
     assert_passes(llama_cpp(cuwhy, "-c", 16384, command=("run", gpu)))
 
 
+def test_live_bytes_are_the_buffers_in_llama_cpps_log_at_each_point(cuwhy):
+    library = CACHE / "llama.cpp/lib"
+    compiler = ["c++", JOBS / "llama_contexts.cpp", f"-I{library.parent}/include", f"-L{library}"]
+    compiler += ["-lllama", "-Wl,--allow-shlib-undefined", "-o", "contexts"]
+    subprocess.check_call(compiler, cwd=cuwhy.folder)
+    result = cuwhy.simulate("1G", "./contexts", write_llama(cuwhy), env=llama_environment())
+    own, recorded = compare_counters(cuwhy, result)
+    assert len(set(own)) == 5
+    # Its log has two decimals.
+    assert recorded == pytest.approx(own, abs=0.02 * MiB)
+
+
 def test_each_of_llama_cpps_buffers_has_a_setting_that_fits(cuwhy):
     # This context is the model's own.
     report = diagnose(cuwhy, llama_cpp(cuwhy, "-c", 0), "kv-cache")
@@ -90,10 +125,19 @@ def test_each_of_llama_cpps_buffers_has_a_setting_that_fits(cuwhy):
 
     wide = ["-c", 16384, "-b", 8192, "-fa", "off", "-ub"]
     report = diagnose(cuwhy, llama_cpp(cuwhy, *wide, 4096), "gpu-too-small")
-    assert_passes(llama_cpp(cuwhy, *wide, int(value_in(report, "size"))))
+    size = int(value_in(report, "size"))
+    assert_passes(llama_cpp(cuwhy, *wide, size))
+    result = llama_cpp(cuwhy, *wide[:-1], LLAMA_ARG_UBATCH="4096")
+    assert value_in(diagnose(cuwhy, result, "gpu-too-small"), "size") == size
 
     small = {"command": ("run", "--simulate=64M")}
     report = diagnose(cuwhy, llama_cpp(cuwhy, "-c", 256, **small), "gpu-too-small")
     layers = int(value_in(report, "layers"))
     assert layers > 0
     assert_passes(llama_cpp(cuwhy, "-c", 256, "-ngl", layers, **small))
+
+    assert "smaller quantisation" in text_of(report)
+    quantise = CACHE / "llama.cpp/bin/llama-quantize", "model.gguf", "small.gguf", "Q4_0"
+    assert cuwhy.bare(*quantise, env=llama_environment(STAND_INS)).returncode == 0
+    (cuwhy.folder / "small.gguf").replace(cuwhy.folder / "model.gguf")
+    assert_passes(llama_cpp(cuwhy, "-c", 256, **small))

@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from cures import assert_passes, diagnose, environment_in, value_in
 from engines import JAX, compare_counters, jax, run_script
 from support import MiB, sources_in, text_of
@@ -85,3 +86,47 @@ def test_a_state_that_is_made_in_a_loop_is_no_leak_and_can_be_donated(cuwhy):
     report = diagnose(cuwhy, run_script(cuwhy, "jax", job % "()"), "gpu-too-small")
     assert "donate_argnums" in text_of(report)
     assert_passes(run_script(cuwhy, "jax", job % "0"))
+
+
+KEPT_RESULTS = """
+    step = jax.jit(lambda u, v: (u * 0.99 + v, v * 0.5))
+    start = state = jnp.zeros((2048, 1024)), jnp.ones((2048, 1024))
+    history = []
+    for _ in range(48):
+        state = step(*%s)
+        history.append(%s)
+    jax.block_until_ready(history)
+"""
+
+
+@pytest.mark.parametrize("operands", ["state", "start"])
+def test_a_loop_that_frees_nothing_and_has_no_temporaries_leaks(cuwhy, operands):
+    report = diagnose(cuwhy, run_script(cuwhy, "jax", KEPT_RESULTS % (operands, "state")), "leak")
+    assert "16.0 MiB is kept from every iteration" in text_of(report)
+    assert "jax.device_get" in text_of(report)
+    assert report["holders"][0]["kept_by"].startswith("history")
+    assert_passes(run_script(cuwhy, "jax", KEPT_RESULTS % (operands, "jax.device_get(state)")))
+
+
+def test_a_function_that_converts_each_weight_is_no_loop(cuwhy):
+    job = """
+        import numpy
+        weights = [jax.device_put(numpy.zeros((2048, 2048), "f2")) for _ in range(32)]
+        widen = jax.jit(lambda scale, weight: weight * scale)
+        scale = jnp.float32(2)
+        jax.block_until_ready([widen(scale, weight) for weight in weights])
+    """
+    diagnose(cuwhy, run_script(cuwhy, "jax", job, "1020M"), "gpu-too-small")
+
+
+def test_what_an_eager_gradient_keeps_is_no_leak(cuwhy):
+    job = """
+        def loss(weight, x, layers):
+            for _ in range(layers):
+                x = jnp.tanh(x * weight + jnp.sin(x))
+            return x.sum()
+        arrays = jnp.zeros(1024), jnp.zeros((4096, 1024))
+        for layers in (3, 60):
+            jax.grad(loss)(*arrays, layers).block_until_ready()
+    """
+    diagnose(cuwhy, run_script(cuwhy, "jax", job), "gpu-too-small")

@@ -3,41 +3,38 @@
 import pytest
 from cures import assert_passes, diagnose, environment_in
 from engines import compare_counters, cupy, run_script
-from support import CACHE, GiB, MiB, sources_in, text_of
+from support import CACHE, INSTALLED, GiB, MiB, sources_in, text_of
 
 PYTHON = CACHE / "frameworks/bin/python"
 
 
 def test_numba_runs_out_of_memory_on_its_own_line(cuwhy):
-    job = "from numba import cuda\nkept = [cuda.device_array(40 << 20) for _ in range(%d)]"
-    cuwhy.script(job % 4, prelude="")
-    report = diagnose(cuwhy, cuwhy.simulate("1G", PYTHON, "job.py"), "gpu-too-small")
+    job = "kept = [cuda.device_array(40 << 20) for _ in range(%d)]"
+    report = diagnose(cuwhy, run_script(cuwhy, "numba", job % 4), "gpu-too-small")
     assert report["failure"]["requested"] == 320 << 20
     assert any("device_array" in frame.get("source", "") for frame in report["failure"]["stack"])
     (kept,) = report["holders"]
     assert (kept["dtype"], kept["shape"], kept["count"]) == ("float64", [40 << 20], 2)
     assert kept["bytes"] == report["memory"]["direct"]
     assert report["failure"]["tensor"] == {"dtype": "float64", "shape": [40 << 20]}
-    cuwhy.script(job % 2, prelude="")
-    assert_passes(cuwhy.simulate("1G", PYTHON, "job.py"))
+    assert_passes(run_script(cuwhy, "numba", job % 2))
 
 
 def test_numbas_other_kinds_of_array_do_not_hide_the_names(cuwhy):
     job = """
-        from numba import cuda
         others = cuda.managed_array(1000), cuda.mapped_array(9), cuda.device_array(0)
         grid = cuda.device_array((2048, 2048), "f4")
         view, alias = grid[10:], cuda.as_cuda_array(grid)
         cuda.device_array(1 << 28)
     """
-    cuwhy.simulate("1G", PYTHON, cuwhy.script(job, prelude="")[1])
+    run_script(cuwhy, "numba", job)
     largest = cuwhy.explain()["holders"][0]
     assert (largest["shape"], largest["kept_by"]) == ([2048, 2048], "grid")
 
 
 def test_numba_gets_no_advice_of_pytorchs(cuwhy):
-    cuwhy.script("from numba import cuda\ncuda.device_array((30000, 30000))", prelude="")
-    report = diagnose(cuwhy, cuwhy.simulate("1G", PYTHON, "job.py"), "giant-allocation")
+    result = run_script(cuwhy, "numba", "cuda.device_array((30000, 30000))")
+    report = diagnose(cuwhy, result, "giant-allocation")
     assert "torch" not in text_of(report)
 
 
@@ -118,10 +115,29 @@ def test_a_cupy_with_other_hooks_is_left_alone(cuwhy):
     assert result.stderr.count("not recording arrays: this CuPy") == 1
 
 
+@pytest.mark.parametrize(
+    ("framework", "change", "array"),
+    [
+        ("numba", "del cuda.cudadrv.devicearray.DeviceNDArrayBase", "cuda.device_array(%d, 'f4')"),
+        ("taichi", "del ti.lang.impl.pytaichi.global_vars", "ti.ndarray(ti.f32, %d)"),
+    ],
+)
+def test_an_unknown_layout_is_told_once_and_leaves_the_drivers_view(
+    cuwhy, framework, change, array
+):
+    job = f"""
+        kept = {array % (128 << 20)}
+        {change}
+        __import__("cuwhy").snapshot("first")
+        {array % (128 << 20)}
+    """
+    result = run_script(cuwhy, framework, job, **INSTALLED)
+    assert result.stderr.count(f"not recording names from {framework}") == 1
+    assert diagnose(cuwhy, result, "gpu-too-small")["holders"][0]["bytes"] == 512 * MiB
+
+
 def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
     job = """
-        import taichi as ti
-        ti.init(arch=ti.cuda, enable_fallback=False, offline_cache=False)
         position = ti.Vector.field(3, ti.f32, shape=(1000, 1000))
         mass = ti.field(ti.f64, shape=(2000, 2000))
         position[0, 0] = [1, 2, 3]
@@ -129,8 +145,7 @@ def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
         pending = ti.field(ti.f32, shape=(8192, 8192))
         volumes = [ti.ndarray(ti.f32, shape=(%d, 8192)) for _ in range(4)]
     """
-    result = cuwhy.simulate("1G", PYTHON, cuwhy.script(job % 8192, prelude="")[1])
-    report = diagnose(cuwhy, result, "gpu-too-small")
+    report = diagnose(cuwhy, run_script(cuwhy, "taichi", job % 8192), "gpu-too-small")
     shaped = [each for each in report["holders"] if each["shape"]]
     assert {
         sources_in(each["stack"])[0].split()[0]: (each["dtype"], each["shape"]) for each in shaped
@@ -141,19 +156,16 @@ def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
         "volumes": ("float32", [8192, 8192]),
     }
     assert sum(each["bytes"] for each in report["holders"]) == report["memory"]["direct"]
-    assert_passes(cuwhy.simulate("1G", PYTHON, cuwhy.script(job % 4096, prelude="")[1]))
+    assert_passes(run_script(cuwhy, "taichi", job % 4096))
 
 
 def test_each_block_of_a_drivers_pool_is_its_own_lines(cuwhy):
     job = """
-        import taichi as ti
-        ti.init(arch=ti.cuda, enable_fallback=False, offline_cache=False)
         small = ti.ndarray(ti.f32, 5 << 20)
         large = ti.ndarray(ti.f32, 16 << 20)
         ti.ndarray(ti.f32, 1 << 29)
     """
-    result = cuwhy.simulate("1G", PYTHON, cuwhy.script(job, prelude="")[1])
-    report = diagnose(cuwhy, result, "giant-allocation")
+    report = diagnose(cuwhy, run_script(cuwhy, "taichi", job), "giant-allocation")
     sizes = {
         frame["source"].split()[0]: holder["bytes"]
         for holder in report["holders"]
@@ -288,4 +300,39 @@ def test_a_loop_of_kernels_that_keeps_its_arrays_leaks(cuwhy, framework, to_host
 
 def test_the_few_bytes_that_taichi_starts_with_are_no_grown_input(cuwhy):
     job = "frames = [ti.ndarray(ti.f32, (2048, 2048)) for _ in range(70)]"
-    diagnose(cuwhy, run_script(cuwhy, "taichi", job), "gpu-too-small")
+    report = diagnose(cuwhy, run_script(cuwhy, "taichi", job), "gpu-too-small")
+    assert report["failure"]["tensor"] == {"dtype": "float32", "shape": [2048, 2048]}
+
+
+# Numba frees an array only when several are waiting, unless it is told otherwise.
+@pytest.mark.parametrize(
+    ("framework", "array"),
+    [("numba", "cuda.device_array(shape, 'f4')"), ("taichi", "ti.ndarray(ti.f32, shape)")],
+)
+def test_live_arrays_are_the_drivers_blocks_at_each_point(cuwhy, framework, array):
+    points = [[1024], [1024, 512, 2048], [512], [512, 768], []]
+    job = f"""
+        import cuwhy
+        live = {{}}
+        for number, rows in enumerate({points}):
+            live = {{each: live[each] for each in rows if each in live}}
+            for shape in [(each, 4096) for each in rows if each not in live]:
+                live[shape[0]] = {array}
+            cuwhy.snapshot(str(number))
+    """
+    variables = {**INSTALLED, "NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT": "0"}
+    assert_passes(run_script(cuwhy, framework, job, **variables))
+    for number, rows in enumerate(points):
+        report = cuwhy.explain("--at", number)
+        shaped = {(*each["shape"], each["bytes"]) for each in report["holders"] if each["shape"]}
+        assert shaped == {(each, 4096, each * 4096 * 4) for each in rows}
+        assert sum(each["bytes"] for each in report["holders"]) == report["memory"]["direct"]
+
+
+@pytest.mark.parametrize(
+    ("framework", "array"),
+    [("numba", "cuda.device_array(%d, 'f4')"), ("taichi", "ti.ndarray(ti.f32, %d)")],
+)
+def test_an_array_of_three_quarters_of_the_gpu_is_no_default_block(cuwhy, framework, array):
+    job = f"first, second = ({array % (192 << 20)} for _ in range(2))"
+    diagnose(cuwhy, run_script(cuwhy, framework, job), "gpu-too-small")

@@ -66,11 +66,14 @@ def test_a_function_at_the_address_of_a_freed_one_keeps_its_own_lines(cuwhy, ver
     assert [lines_in(call["stack"], "<made>")[0][1] for call in calls] == list(range(2, 40))
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    ("method", "at_import"), [("fork", "pass"), ("spawn", "pass"), ("spawn", "start()")]
+)
 @pytest.mark.parametrize("version", ["3.8", "3.11", "3.12", "3.14"])
-def test_a_workers_exception_is_recorded(cuwhy, version, method):
+def test_a_workers_exception_is_recorded(cuwhy, version, method, at_import):
     code = f"""
         import multiprocessing
+        {at_import}
         def work():
             start()
             raise KeyError('label')

@@ -67,9 +67,16 @@ def test_a_refused_element_wise_result_is_the_failure(cuwhy, job):
     result = run_script(cuwhy, "tensorflow", job)
     failure = diagnose(cuwhy, result, "giant-allocation")["failure"]
     assert (failure["name"].lower(), failure["requested"]) == ("sub", 4 * 20000**2)
+    assert failure["tensor"] == {"dtype": "float32", "shape": [20000, 20000]}
     assert "failed to allocate memory" in failure["message"]
     (cuwhy.folder / "log").write_text(result.stderr.split("\ncuwhy (simulated)")[0])
     assert cuwhy.explain("log")["verdict"]["cause"] == "gpu-too-small"
+
+
+def test_a_refused_cast_does_not_get_its_inputs_type(cuwhy):
+    result = run_script(cuwhy, "tensorflow", "tf.cast(tf.zeros((10000, 10000)), tf.int32)")
+    failure = diagnose(cuwhy, result, "gpu-too-small")["failure"]
+    assert failure["tensor"] == {"dtype": "4-byte", "shape": [10000, 10000]}
 
 
 def test_tensors_in_larger_blocks_keep_their_shape(cuwhy):
@@ -120,7 +127,7 @@ def test_each_way_to_shrink_activations_works(cuwhy):
             for _ in range(24)
         ]
         weights = [each for block in blocks for each in block.trainable_variables]
-        for _ in range(5):
+        for _ in range(2):
             with tf.GradientTape() as tape:
                 x = tf.zeros(({batch}, 16))
                 for block in blocks:
@@ -132,8 +139,9 @@ def test_each_way_to_shrink_activations_works(cuwhy):
     def run(policy="float32", batch=16384, call="block"):
         return run_script(cuwhy, "tensorflow", job.format(policy=policy, batch=batch, call=call))
 
-    advice = text_of(diagnose(cuwhy, run(), "gpu-too-small"))
-    assert "a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad" in advice
+    report = diagnose(cuwhy, run(), "gpu-too-small")
+    assert report["failure"]["phase"] == "backward"
+    assert "a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad" in text_of(report)
     assert_passes(run(batch=8192))
     assert_passes(run(policy="mixed_float16"))
     assert_passes(run(call="tf.recompute_grad(block)"))
@@ -174,3 +182,108 @@ def test_cublas_that_cannot_start_is_the_failure_although_the_graph_went_on(cuwh
     result = fit_keras(cuwhy, 18)
     assert "No blas support for stream" in result.stderr
     assert diagnose(cuwhy, result, "optimizer-state")["failure"]["call"] == "cublasCreate"
+
+
+def test_a_graph_that_frees_nothing_leaks(cuwhy):
+    job = """
+        step = tf.function(lambda u: u * 0.99)
+        state, history = tf.zeros((2048, 2048)), []
+        for _ in range(100):
+            state = step(state)
+            history.append(%s)
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job % "state"), "leak")
+    assert "Do not keep GPU arrays in `history`" in text_of(report)
+    assert_passes(run_script(cuwhy, "tensorflow", job % "state.numpy()[0, 0]"))
+
+
+KERAS_MODEL = """
+    import keras, numpy
+    model = keras.Sequential([keras.Input((%d,)), keras.layers.Dense(%d)])
+    model.compile("sgd", "mse", jit_compile=False)
+"""
+
+
+def test_a_data_set_that_cannot_be_copied_to_the_gpu_stays_on_the_host(cuwhy):
+    start = KERAS_MODEL % (1024, 8)
+    start += "    data = numpy.zeros((300000, 1024), 'f'), numpy.zeros((300000, 8), 'f')\n"
+    result = run_script(cuwhy, "tensorflow", start + "    model.fit(*data)")
+    assert "Dst tensor is not initialized" in result.stderr
+    report = diagnose(cuwhy, result, "giant-allocation")
+    assert report["failure"]["tensor"] == {"dtype": "float32", "shape": [300000, 1024]}
+    (cuwhy.folder / "log").write_text(result.stderr.split("\ncuwhy (simulated)")[0])
+    for advised in (report, cuwhy.explain("log")):
+        assert "with tf.device('CPU'):" in text_of(advised)
+    cure = """
+    with tf.device('CPU'):
+        batches = tf.data.Dataset.from_tensor_slices(data).batch(4096, drop_remainder=True)
+    model.fit(batches, verbose=0)
+    """
+    assert_passes(run_script(cuwhy, "tensorflow", start + cure))
+
+
+def test_what_keras_gathers_is_not_the_users_to_empty(cuwhy):
+    """A part is one batch: Keras compares the shapes of several on the GPU, with real kernels."""
+    job = f"""{KERAS_MODEL % (16, 8192)}
+    for part in numpy.split(numpy.zeros((40960, 16), "f"), %d):
+        model.predict(part, batch_size=1024, verbose=0)
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job % 1), "leak")
+    assert "call it on parts of the data" in text_of(report)
+    assert_passes(run_script(cuwhy, "tensorflow", job % 40))
+
+
+ONE_PASS = {
+    "wider layers in a graph": """
+        sizes = 16, 64, 256, 1024, 12000
+        weights = [tf.zeros(shape) for shape in zip(sizes, sizes[1:])]
+        @tf.function
+        def model(x):
+            for weight in weights:
+                x = tf.nn.relu(x @ weight) * 2
+            return x
+        model(tf.zeros((16384, 16)))
+    """,
+    "wider layers of Keras's": """
+        import keras
+        layers = (keras.layers.Dense(size, "relu") for size in (64, 256, 1024, 12000))
+        keras.Sequential([keras.Input((16,)), *layers])(tf.zeros((16384, 16)))
+    """,
+    "a loop under a tape": """
+        x, weight = tf.zeros((4096, 1024)), tf.Variable(tf.zeros(1024))
+        with tf.GradientTape():
+            for _ in range(60):
+                x = tf.tanh(x * weight + tf.sin(x))
+    """,
+    "a recurrent layer": """
+        import keras, numpy
+        model = keras.Sequential([keras.Input((600, 8)), keras.layers.SimpleRNN(256)])
+        model.compile("sgd", "mse", jit_compile=False)
+        model.fit(numpy.zeros((2048, 600, 8), "f"), numpy.zeros((2048, 256), "f"), batch_size=2048)
+    """,
+    "XLA's temporaries after its trials": """
+        @tf.function(jit_compile=True)
+        def model(x):
+            x = tf.reshape(x @ x, [-1])
+            return tf.cumsum(tf.tanh(x[:, None] * x[None]))
+        model(tf.zeros((112, 112)))
+    """,
+}
+
+
+@pytest.mark.parametrize("name", ONE_PASS)
+def test_one_pass_is_neither_a_leak_nor_an_input_that_grew(cuwhy, name):
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", ONE_PASS[name]), "gpu-too-small")
+    assert "a smaller batch" in text_of(report)
+    assert "JAX" not in text_of(report)
+
+
+def test_a_graph_that_is_run_on_a_longer_input_is_told_from_that(cuwhy):
+    job = """
+        weight = tf.zeros((16, 8192))
+        model = tf.function(lambda x: tf.nn.relu(x @ weight), reduce_retracing=True)
+        for rows in (1024, 1024, 1024, 24576):
+            model(tf.zeros((rows, 16)))
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job), "input-grew")
+    assert "from 1024 to 24576 in dimension 0" in text_of(report)

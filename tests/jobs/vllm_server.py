@@ -3,10 +3,12 @@
 Usage: vllm_server.py LENGTH SHARE LAYERS AFTERWARDS SETTINGS
 
 AFTERWARDS is the bytes that the job then takes for itself. SETTINGS is JSON, for vLLM.
+Each line that begins with "counter" has the time, and the bytes of PyTorch's tensors.
 """
 
 import json
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -24,6 +26,11 @@ CONFIG = {
     "torch_dtype": "float16",
 }
 
+
+def show():
+    print("counter", time.time(), torch.cuda.memory_allocated(), flush=True)
+
+
 if __name__ == "__main__":
     Path("model").mkdir(exist_ok=True)
     Path("model/config.json").write_text(json.dumps(CONFIG))
@@ -33,16 +40,18 @@ if __name__ == "__main__":
         skip_tokenizer_init=True,
         max_model_len=int(sys.argv[1]),
         gpu_memory_utilization=float(sys.argv[2]),
-        max_num_seqs=256,
         compilation_config={
             "mode": 0,
             "cudagraph_mode": "FULL_DECODE_ONLY",
             "cudagraph_capture_sizes": [256],
         },
-        **{"max_num_batched_tokens": 256, **json.loads(sys.argv[5])},
+        **{"max_num_batched_tokens": 256, "max_num_seqs": 256, **json.loads(sys.argv[5])},
     )
+    show()
     server.generate(
         [{"prompt_token_ids": [1, 5, 6]}],
         SamplingParams(temperature=0, max_tokens=2, detokenize=False),
     )
+    show()
     own = torch.empty(int(sys.argv[4]), dtype=torch.uint8, device="cuda")
+    show()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from objects import from_module, is_a
+from objects import expected_in, is_a, is_imported
 from tensors import Tensors, tell_refused, tell_shape
 
 
@@ -33,5 +33,4 @@ class Cupy(Tensors):
 
 
 def find() -> Tensors | None:
-    array = from_module("cupy", "ndarray")
-    return Cupy(array) if array else None
+    return Cupy(expected_in("cupy", "ndarray")) if is_imported("cupy") else None

@@ -29,8 +29,13 @@ namespace {
 constinit TensorPool pool("JAX");
 
 struct Function : Executable {
+  explicit Function(Executable described) : Executable(std::move(described)) {}
+
   // The outputs again, as the log has them; empty if the log has no room for their shapes.
   std::vector<KnownTensor> recordedOutputs;
+  // The places of its first argument and first output that are more than a scalar or a key.
+  size_t operand = SIZE_MAX, result = SIZE_MAX;
+  mutable std::atomic<Handle> lastOperand = nullptr, lastResult = nullptr;
 };
 
 struct State {
@@ -165,16 +170,41 @@ std::vector<KnownTensor> recordShapes(Log& log, const std::vector<Array>& arrays
   return tensors;
 }
 
+// SIZE_MAX if all are tiny.
+size_t placeOfFirstArray(std::span<const Handle> buffers) {
+  constexpr uint64_t kMostOfAKey = 4;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const auto sizes = ask<pjrt::List<int64_t>>(Slot::Dimensions, buffers[i]);
+    if (denseBytes({.sizes = {sizes.items, sizes.count}}) > kMostOfAKey) return i;
+  }
+  return SIZE_MAX;
+}
+
+// A loop uses the same array again, or goes on from its last result. A pass over a model's weights
+// does neither.
+bool repeats(const pjrt::Execution& call, const Function& function) {
+  if (function.operand >= call.argumentCount || function.result == SIZE_MAX) return false;
+  const Handle operand = call.arguments[0][function.operand];
+  const Handle lastOperand = function.lastOperand.exchange(operand);
+  const Handle lastResult = function.lastResult.exchange(call.outputs[0][function.result]);
+  return operand == lastOperand || operand == lastResult;
+}
+
 [[gnu::noinline]] std::shared_ptr<const Function> describeFunction(Log& log,
                                                                    const pjrt::Execution& call,
                                                                    bool hasOutputs) {
-  auto described = std::make_shared<Function>(Function{describeExecutable(call.executable)});
+  auto described = std::make_shared<Function>(describeExecutable(call.executable));
   if (!hasOutputs) return described;
   forEach(call.outputs, call.deviceCount, described->outputCount, [&](Handle buffer) {
     described->outputs.push_back(describeBuffer(buffer));
     processState<State>().lastDevice = ask<Handle>(Slot::DeviceOfBuffer, buffer);
   });
   described->recordedOutputs = recordShapes(log, described->outputs);
+  // Temporaries show by themselves that a function has run.
+  if (described->temporaryBytes == 0 && call.deviceCount != 0) {
+    described->operand = placeOfFirstArray({call.arguments[0], call.argumentCount});
+    described->result = placeOfFirstArray({call.outputs[0], described->outputCount});
+  }
   return Locked<State>()->executables[call.executable] = described;
 }
 
@@ -222,6 +252,7 @@ void recordOutputs(Log& log, const pjrt::Execution& call, const Function& execut
     });
   }
   format::Origin origin = recordOrigin(log, false);
+  if (repeats(call, executable)) origin.flags |= format::Origin::kRepeats;
   if (const std::span recorded(executable.recordedOutputs); !recorded.empty()) {
     const size_t count = executable.outputCount;
     for (size_t i = 0; i < call.deviceCount; ++i)

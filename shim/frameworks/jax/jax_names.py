@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from native import last_handle
-from objects import from_module, is_a
+from objects import expected_in, is_a, is_imported
 from tensors import Tensors
 
 
@@ -28,5 +28,4 @@ class Jax(Tensors):
 
 
 def find() -> Tensors | None:
-    array = from_module("jax._src.array", "ArrayImpl")
-    return Jax(array) if array else None
+    return Jax(expected_in("jax._src.array", "ArrayImpl")) if is_imported("jax") else None

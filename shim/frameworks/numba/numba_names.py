@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from objects import from_module, is_a, members_of
+from objects import expected_in, from_module, is_a, is_imported, members_of
 from tensors import Tensors, bytes_of, tell_refused, tell_shape
 
 
@@ -42,5 +42,6 @@ class Numba(Tensors):
 
 
 def find() -> Tensors | None:
-    array = from_module("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase")
-    return Numba(array) if array else None
+    if not is_imported("numba.cuda"):
+        return None
+    return Numba(expected_in("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase"))

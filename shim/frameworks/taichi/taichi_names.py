@@ -8,11 +8,11 @@ another ti.init(). So this asks the C++ only about the trees that the present pr
 from __future__ import annotations
 
 import re
-import sys
+from types import TracebackType
 from typing import Any
 
 from native import block_of
-from objects import REFUSED, from_module, instances, is_a, members_of, tell
+from objects import REFUSED, expected_in, instances, is_a, is_imported, members_of, tell
 from tensors import Tensors, bytes_of, tell_refused, tell_shape
 from variables import locals_of
 
@@ -92,13 +92,13 @@ class Taichi(Tensors):
         # Of the fields that wait to be built, only the lines are known outside the C++.
         for line in dict.fromkeys(map(users_line, self.runtime["global_vars"])):
             tell(REFUSED, 0, "_finalize", "", "", "", "", *line)
-        entry = sys.exc_info()[2] or getattr(sys, "last_traceback", None)
-        while entry is not None and entry.tb_next is not None:
-            entry = entry.tb_next
-        variables = dict(locals_of(entry.tb_frame)) if entry is not None else {}
-        if is_a(ndarray := variables.get("self"), self.kinds) and not self.address(ndarray):
-            dtype = type_of(members_of(ndarray).get("dtype"))[0]
-            tell_refused(dtype, shape_of(ndarray, variables.get("arr_shape")))
+        # The exception may be on its way up, where only the collector finds its traceback.
+        for entry in instances(TracebackType):
+            is_taichis = "/taichi/" in entry.tb_frame.f_code.co_filename and entry.tb_next is None
+            variables = dict(locals_of(entry.tb_frame)) if is_taichis else {}
+            if is_a(ndarray := variables.get("self"), self.kinds) and not self.address(ndarray):
+                dtype = type_of(members_of(ndarray).get("dtype"))[0]
+                tell_refused(dtype, shape_of(ndarray, variables.get("arr_shape")))
 
     def trees(self) -> list[list[list[Any]]]:
         """The fields of each, in the order in which the trees were begun."""
@@ -135,6 +135,8 @@ class Taichi(Tensors):
 
 
 def find() -> Tensors | None:
-    runtime = members_of(from_module("taichi.lang.impl", "pytaichi"))
-    kinds = from_module("taichi", "Ndarray"), from_module("taichi", "Field")
-    return Taichi(*kinds, runtime) if runtime.get("prog") is not None and all(kinds) else None
+    if not is_imported("taichi"):
+        return None
+    runtime = members_of(expected_in("taichi.lang.impl", "pytaichi"))
+    kinds = expected_in("taichi", "Ndarray"), expected_in("taichi", "Field")
+    return Taichi(*kinds, runtime) if runtime["prog"] is not None else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from native import dlpack_address
-from objects import from_module, members_of
+from objects import expected_in, from_module, is_imported, members_of
 from tensors import Tensors, bytes_of
 
 
@@ -31,9 +31,9 @@ class TensorFlow(Tensors):
 
 
 def find() -> Tensors | None:
-    tensor = from_module("tensorflow.python.framework.ops", "EagerTensor")
-    to_dlpack = from_module("tensorflow.python._pywrap_tfe", "TFE_ToDlpackCapsule")
     # In asynchronous mode, a tensor may still be waiting for a thread that needs the GIL.
     context = members_of(from_module("tensorflow.python.eager.context", "_context"))
-    is_usable = tensor and to_dlpack and not context.get("_default_is_async")
-    return TensorFlow(tensor, to_dlpack) if is_usable else None
+    if not is_imported("tensorflow") or context.get("_default_is_async"):
+        return None
+    tensor = expected_in("tensorflow.python.framework.ops", "EagerTensor")
+    return TensorFlow(tensor, expected_in("tensorflow.python._pywrap_tfe", "TFE_ToDlpackCapsule"))

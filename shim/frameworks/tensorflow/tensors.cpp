@@ -7,6 +7,8 @@
 
 #include "cuda/driver.h"
 #include "frameworks/hook.h"
+#include "frameworks/tensorflow/passes.h"
+#include "frameworks/tensorflow/shapes.h"
 #include "record/origin.h"
 #include "record/process.h"
 #include "record/tensor_pool.h"
@@ -15,12 +17,6 @@ namespace cuwhy::tensorflow {
 namespace {
 
 constinit TensorPool pool("TensorFlow");
-
-constexpr auto kDtypeOf = format::dtypeTable(
-    {"",         "float32",   "float64", "int32",       "uint8",        "int16",   "int8",
-     "",         "complex64", "int64",   "bool",        "qint8",        "quint8",  "qint32",
-     "bfloat16", "",          "",        "uint16",      "complex128",   "float16", "",
-     "",         "uint32",    "uint64",  "float8_e5m2", "float8_e4m3fn"});
 
 struct NewTensor {
   const void* shape;
@@ -40,7 +36,7 @@ struct Result {
 };
 
 constinit thread_local Result waiting __attribute__((tls_model("initial-exec"))){};
-constinit thread_local Result* newResult __attribute__((tls_model("initial-exec"))){};
+constinit thread_local const KernelCall* kernelCall __attribute__((tls_model("initial-exec"))){};
 
 struct GpuAllocator {
   std::atomic<const void*> object = nullptr;
@@ -71,37 +67,33 @@ int deviceOf(GpuAllocator& allocator, const void* block) {
   return allocator.device;
 }
 
-// The note begins with the name. A constructor's symbol shows that this is a std::string_view.
-std::string_view runningOperator(const void* library) {
-#define NOTE "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation"
-  const auto note = NEAREST_FUNCTION(const std::string_view* (*)(),
-                                     NOTE "27ThreadMemoryDebugAnnotationEv", library);
-  const void* constructor =
-      NEAREST_FUNCTION(void*, NOTE "C2ESt17basic_string_viewIcSt11char_traitsIcEE", library);
-  constexpr size_t kLongestName = 1000;
-  return note != nullptr && constructor != nullptr && note()->size() <= kLongestName ? *note() : "";
-}
-
 // Runs `work` with what is known of the block that this thread is asking for.
 template <class Work>
 void withRequest(const void* library, const Work& work) {
-#define SHAPE "_ZNK10tensorflow15TensorShapeBaseINS_11TensorShapeEE"
-  const auto rankOf = NEAREST_FUNCTION(int (*)(const void*), SHAPE "4dimsEv", library);
-  const auto sizeOf = NEAREST_FUNCTION(int64_t (*)(const void*, int), SHAPE "8dim_sizeEi", library);
-  std::array<int64_t, 16> sizes{};
-  const int rank = newTensor != nullptr && rankOf != nullptr && sizeOf != nullptr
-                       ? rankOf(newTensor->shape)
-                       : -1;
-  const TensorLabel label{.name = runningOperator(library),
-                          .hasShape = rank >= 0 && rank <= std::ssize(sizes)};
+  const auto sizes = newTensor != nullptr ? sizesOf(newTensor->shape, library) : std::nullopt;
+  const TensorLabel label{.name = runningOperator(library).name, .hasShape = sizes.has_value()};
   TensorRequest request{.label = &label};
-  if (label.hasShape) {
-    for (int i = 0; i < rank; ++i) sizes[static_cast<size_t>(i)] = sizeOf(newTensor->shape, i);
-    request.sizes = {sizes.data(), static_cast<size_t>(rank)};
+  if (sizes) {
+    request.sizes = *sizes;
     request.dtype = kDtypeOf(newTensor->dtype);
   }
   const Scoped scoped(cuwhyThread.tensorRequest, &request);
   work();
+}
+
+[[gnu::cold, gnu::noinline]] void refuse(Log& log, const GpuAllocator& allocator, uint64_t bytes,
+                                         const void* library) {
+  TensorRequest& request = *cuwhyThread.tensorRequest;
+  TensorLabel label = *request.label;
+  const auto result = kernelCall != nullptr
+                          ? resultOf(*kernelCall, std::string(label.name), library)
+                          : std::nullopt;
+  if (result) {
+    label = {.name = label.name, .dtype = result->width};
+    request = {.sizes = result->sizes, .dtype = result->dtype, .label = &label};
+  }
+  refuseTensor(log, bytes, allocator.device, {{"limit", allocator.limit}},
+               flagsOfNextTensor(library, recordOrigin(log, false).pythonStack != 0));
 }
 
 // With the shape of `newTensor`, if that has the result's size.
@@ -170,12 +162,14 @@ NEAREST_HOOK(void*, allocate, "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20Alloc
   if (log == nullptr || (block == nullptr && retries == 0)) return block;
   ownWork([&] {
     withRequest(library, [&] {
-      if (block == nullptr)
-        return refuseTensor(*log, bytes, allocator->device, {{"limit", allocator->limit}});
+      if (block == nullptr) return refuse(*log, *allocator, bytes, library);
       const uint64_t whole = sizeOfBlock(object, block, bytes);
       const int device = deviceOf(*allocator, block);
-      if (newResult == nullptr) return beginTensor(*log, block, whole, device);
-      *newResult = {block, library, bytes, whole, device, recordOrigin(*log, false)};
+      format::Origin origin = recordOrigin(*log, false);
+      origin.flags |= flagsOfNextTensor(library, origin.pythonStack != 0);
+      if (kernelCall == nullptr)
+        return beginTensor(*log, origin, reinterpret_cast<uintptr_t>(block), whole, device);
+      waiting = {block, library, bytes, whole, device, origin};
     });
   });
   return block;
@@ -194,7 +188,8 @@ NEAREST_HOOK(void, release, "_ZN3tsl12BFCAllocator13DeallocateRawEPv", const voi
 SOLE_HOOK(void*, allocateForKernel, "_mlir_ciface_tf_alloc", Word context, Word count, Word size,
           Word output, Word inputCount, Word inputs) {
   recordWaitingResult();
-  const Scoped scoped(newResult, &waiting);
+  const KernelCall call{context, count, size};
+  const Scoped scoped(kernelCall, &call);
   return real_allocateForKernel()(context, count, size, output, inputCount, inputs);
 }
 
