@@ -87,7 +87,8 @@ Answer rules::giantAllocation(const Shortage& shortage) {
           Size{room}, placeOfFailure(shortage.facts)),
        {{}, {{"pieces", static_cast<double>(pieces)}}}});
   if (const auto node = describeNode(shortage.facts)) finding.evidence.push_back(*node);
-  if (!shortage.knowsHolders() || (!tensor && !shortage.failure.label.empty())) addFix(finding, useLessMemory(shortage.facts));
+  if (!shortage.knowsHolders() || (!tensor && !shortage.failure.label.empty()))
+    addFix(finding, useLessMemory(shortage.facts));
   if (length == 0) return finding;
   finding.evidence.push_back(
       tr("{length} occurs twice in its shape, as in attention or in a broadcast of a column "

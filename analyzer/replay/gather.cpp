@@ -4,7 +4,6 @@
 #include "replay/gather.h"
 
 #include <algorithm>
-#include <csignal>
 #include <utility>
 
 #include "base/input_error.h"
@@ -14,8 +13,8 @@
 #include "facts/statuses.h"
 #include "replay/coverage.h"
 #include "replay/endings.h"
-#include "replay/exceptions.h"
 #include "replay/expandable_replay.h"
+#include "replay/failed_process.h"
 #include "replay/failure_tracker.h"
 #include "replay/gaps.h"
 #include "replay/gemm_operands.h"
@@ -29,63 +28,6 @@
 
 namespace cuwhy {
 namespace {
-
-// Whether another rank's own error came first. A rank that was only stopped afterwards may have a
-// harmless failure as its last call.
-bool followsAnothersError(const Facts& facts, size_t index, uint64_t failureTime) {
-  const ProcessFacts& process = facts.processes[index];
-  return std::ranges::any_of(facts.processes, [&](const ProcessFacts& other) {
-    if (!other.rank || !process.rank || other.rank == process.rank || !other.exception ||
-        other.hasFailedCall || blamesPeer(*other.exception)) {
-      return false;
-    }
-    // Two hosts' clocks may disagree.
-    return (process.diedOfSignal && !process.exception) ||
-           (other.host == process.host && other.exception->time < failureTime);
-  });
-}
-
-// Such a worker sends its exception to its caller, and is later shut down in good order.
-bool hasFailedForCaller(const ProcessFacts& worker, const Facts& facts) {
-  return !worker.workerName.empty() && facts.ending.state == Ending::State::Failed &&
-         std::ranges::none_of(facts.processes, [](const ProcessFacts& process) {
-           return process.exception && !process.exception->report.is(ErrorKind::NamesGpu) &&
-                  !process.exception->report.lacksMemory();
-         });
-}
-
-// Any pool of workers does so too. Then the caller, which had no failure of its own, repeats the
-// worker's lack of memory, or says only that a worker ended.
-bool repeatsWorkersRefusal(const Facts& facts, const std::vector<ProcessScan>& scans) {
-  bool isRepeated = false;
-  for (size_t i = 0; i < scans.size(); ++i) {
-    const ProcessFacts& process = facts.processes[i];
-    if (process.exitCode != 0 && scans[i].failures.decisive() != nullptr) return false;
-    isRepeated |= process.exception && (process.exception->report.is(ErrorKind::OutOfMemory) ||
-                                        process.exception->report.is(ErrorKind::HidesCause));
-  }
-  return isRepeated;
-}
-
-// The first of the processes that did not end well to have stopped at a failure.
-std::optional<size_t> findFailedProcess(Facts& facts, const std::vector<ProcessScan>& scans) {
-  std::optional<size_t> first;
-  if (facts.ending.state == Ending::State::Succeeded) return first;
-  const bool isRepeated = repeatsWorkersRefusal(facts, scans);
-  for (size_t i = 0; i < scans.size(); ++i) {
-    const FailureSite* site = scans[i].failures.decisive();
-    ProcessFacts& process = facts.processes[i];
-    process.hasFailedCall =
-        site != nullptr && (process.exitCode != 0 || hasFailedForCaller(process, facts) ||
-                            (isRepeated && isOutOfMemory(site->last)));
-  }
-  const auto timeOf = [&](size_t i) { return scans[i].failures.decisive()->last.time; };
-  for (size_t i = 0; i < scans.size(); ++i) {
-    if (!facts.processes[i].hasFailedCall || followsAnothersError(facts, i, timeOf(i))) continue;
-    if (!first || timeOf(i) < timeOf(*first)) first = i;
-  }
-  return first;
-}
 
 Failure describeFailure(size_t process, const FailureTracker& tracker,
                         const Definitions& definitions, Symbols& symbols) {
@@ -236,50 +178,6 @@ void replayUntilPeak(Replay& replay, const std::vector<ProcessScan>& scans, cons
   addSnapshot(snapshot, moment, replay, symbols, facts);
 }
 
-void addExceptions(const Replay& replay, std::vector<ProcessScan>& scans, Symbols& symbols,
-                   Facts& facts) {
-  for (size_t i = 0; i < scans.size(); ++i) {
-    ProcessFacts& process = facts.processes[i];
-    if (process.rank && facts.ending.state == Ending::State::Failed) {
-      process.lastWork = symbols.stackOf(replay.processes()[i].definitions(), scans[i].lastBlock);
-      process.lastWorkTime = scans[i].lastBlockTime;
-    }
-    if (process.exitCode == 0) continue;
-    process.exception =
-        describeException(replay.processes()[i].definitions(), scans[i].lastBackwardError, symbols);
-    FailureTracker& failures = scans[i].failures;
-    if (process.exception) {
-      settleFailures(*process.exception, replay.processes()[i].definitions(), failures);
-      continue;
-    }
-    // A handler may allocate a little before it exits, or throws again and so aborts.
-    const auto hasLittleAfter = [&](const FailureSite& site) {
-      return failures.hasLittleAfter(site);
-    };
-    if ((process.exitCode || process.signal == SIGABRT) && failures.decisive() == nullptr &&
-        facts.ending.state == Ending::State::Failed && !facts.ending.stopRequest &&
-        failures.reopen(hasLittleAfter)) {
-      scans[i].hasLittleAfter = true;
-    }
-  }
-}
-
-// A worker may log its exception and exit with 0. That counts if its parent says only that it ended.
-void addHiddenExceptions(const Replay& replay, std::vector<ProcessScan>& scans, Symbols& symbols,
-                         Facts& facts) {
-  if (std::ranges::none_of(facts.processes, [](const ProcessFacts& process) {
-        return process.exception && process.exception->report.is(ErrorKind::HidesCause);
-      }))
-    return;
-  for (size_t i = 0; i < scans.size(); ++i) {
-    ProcessFacts& process = facts.processes[i];
-    if (process.exitCode != 0) continue;
-    const Definitions& definitions = replay.processes()[i].definitions();
-    process.exception = describeException(definitions, scans[i].lastBackwardError, symbols);
-    if (process.exception) settleFailures(*process.exception, definitions, scans[i].failures);
-  }
-}
-
 void addCrossing(const Replay& replay, Symbols& symbols, Facts& facts) {
   for (size_t i = 0; i < replay.processes().size(); ++i) {
     const Definitions& definitions = replay.processes()[i].definitions();
@@ -327,7 +225,8 @@ std::optional<SnapshotRequest> addFailure(std::optional<size_t> failed, const Re
       const Stack& raised = facts.exception()->stack;
       failure.stack.insert(failure.stack.end(), raised.begin(), raised.end());
     }
-  } else if (facts.raised && facts.error().is(ErrorKind::DuplicateGpu)) {
+  } else if (facts.raised && (facts.error().is(ErrorKind::DuplicateGpu) ||
+                              facts.error().is(ErrorKind::ServerShareTaken))) {
     request = {{*facts.raised, scans[*facts.raised].lastDevice, facts.exception()->time}, {}};
   } else if (auto failure =
                  facts.raised ? failureInWords(*facts.exception(), *facts.raised) : std::nullopt) {
@@ -444,7 +343,6 @@ Facts gatherFacts(const Dump& dump, Symbols& symbols, const std::string& region)
   facts.ending = findEnding(dump, facts.processes);
 
   addExceptions(replay, scans, symbols, facts);
-  addHiddenExceptions(replay, scans, symbols, facts);
   const auto failed = findFailedProcess(facts, scans);
   if (facts.ending.state == Ending::State::Failed || failed) {
     facts.firstToFail = failed ? failed : findFirstToEnd(facts.processes);

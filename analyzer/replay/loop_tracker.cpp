@@ -184,7 +184,8 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
 
   // A line that replaces its own block runs again too, although it cannot leak that way.
   const bool replacesItself = site.caller == nullptr && !site.runsOnceAStep && !site.buildsGraph &&
-                              site.forwardPass != forwardPasses_ && site.frees != site.freesThen && site.liveCount <= 1;
+                              site.forwardPass != forwardPasses_ && site.frees != site.freesThen &&
+                              site.liveCount <= 1;
   // Before any backward pass, a second call of a model may belong to the same step as the first.
   const bool mayBeSameStep = passes_ == 0 && site.buildsGraph && site.line->site != nullptr &&
                              site.line->site->liveCount != 0;

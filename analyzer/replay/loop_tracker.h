@@ -145,7 +145,7 @@ class LoopTracker : public ReplayObserver {
 
   uint64_t passes_ = 0;
   uint64_t forwardPasses_ = 0;  // each tensor begins one, unless it is known to continue one
-  uint64_t churn_ = 0;  // frees, repeated GEMMs or functions, and calls of a model
+  uint64_t churn_ = 0;          // frees, repeated GEMMs or functions, and calls of a model
   uint64_t launches_ = 0;
   uint64_t gemms_ = 0;
   uint64_t liveBytes_ = 0;

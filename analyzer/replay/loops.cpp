@@ -53,7 +53,8 @@ void RefusalTrackers::addFindings(const SnapshotRequest& request, Symbols& symbo
     // A function's temporaries are not one of its line's tensors. XLA's in TensorFlow have only
     // the function's name.
     const Bytes bytes = facts.failure->requested;
-    const bool isScratch = facts.failure->poolFigure("temporaries") == bytes || (!shape && !facts.failure->label.empty());
+    const bool isScratch = facts.failure->poolFigure("temporaries") == bytes ||
+                           (!shape && !facts.failure->label.empty());
     loops_.addRefusal(*origin, isScratch ? 0 : bytes.value_or(0), shape);
     joined = joins_.leakAtRefusal(*origin, shape, symbols);
     facts.kvCache = caches_.cacheAtRefusal(*origin, shape, symbols);

@@ -118,7 +118,8 @@ std::optional<uint32_t> lastingShape(Log& log, uint64_t blockBytes) {
 }
 
 [[gnu::cold, gnu::noinline]] void refuseTensor(Log& log, uint64_t bytes, int device,
-                                               std::initializer_list<PoolFigure> figures, uint16_t flags) {
+                                               std::initializer_list<PoolFigure> figures,
+                                               uint16_t flags) {
   log.markFailure();
   if (TensorRequest* request = cuwhyThread.tensorRequest) request->isRefusalRecorded = true;
   std::string parameters = format::joinTexts({"tensorAlloc", "size:unsigned", "shape:shape"});

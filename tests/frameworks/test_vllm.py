@@ -40,6 +40,7 @@ def test_a_worker_that_only_logs_its_error_is_heard(cuwhy):
     result = vllm(cuwhy, "8Gx2", 2048, 0.8, "--sim-neighbour=python=5G", **SPLIT)
     report = diagnose(cuwhy, result, "other-processes")
     assert value_in(report, "fraction") == pytest.approx(0.26, abs=0.02)
+    assert report["memory"]["other_processes"] == 5 * GiB
     assert "WorkerProc failed to start" in result.stdout + result.stderr
 
 
