@@ -34,8 +34,9 @@ def test_counts_and_shapes_multiply_to_the_bytes(cuwhy, archive):
     for dump in dumps:
         report = cuwhy.explain(dump)
         holders = [holder for holder in report["holders"] if holder["dtype"]]
-        # Its pool hands over a whole gap, unless that is twice as large as the request.
-        is_unsplit = "tensorflow_loop.py" in str(report["command"])
+        # TensorFlow's pool hands over a whole gap, unless that is twice as large as the request.
+        # vLLM loads its weights with max_split_size_mb.
+        is_unsplit = re.search(r"tensorflow_loop|vllm_server", str(report["command"])) is not None
         for holder in holders:
             figures = (holder[key] for key in ("bytes", "count", "dtype", "shape"))
             assert_multiplies(*figures, is_unsplit=is_unsplit)

@@ -23,6 +23,7 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks():
         ("_ZN2at", "_ZN3c10", "_ZN5torch"): 12,
         ("_ZN3egr", "_ZN3phi", "_ZN6paddle", "_ZNK6paddle"): 9,
         ("_ZN3tsl", "_ZN10tensorflow", "_mlir_ciface_tf"): 8,
+        ("_Z17TFE_Py_TapeSet", "_Z20TFE_Py_TapeSet"): 3,
         ("ggml_backend",): 5,
     }
     for starts, count in frameworks.items():
