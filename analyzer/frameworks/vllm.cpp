@@ -56,9 +56,9 @@ bool isMakingCache(const Stack& stack) {
 }
 
 Text serveWithLess(const Stack& stack) {
-  const Text lowerShare =
-      isProfiling(stack) ? Text()
-                         : tr("Lower --gpu-memory-utilization, which leaves more for activations.");
+  Text lowerShare;
+  if (!isProfiling(stack))
+    lowerShare = tr("Lower --gpu-memory-utilization, which leaves more for activations.");
   if (isInAny(stack, {"profile_cudagraph_memory", "capture_model"}))
     return sentences(
         {tr("It failed while it made CUDA graphs: pass --enforce-eager."), lowerShare});
