@@ -18,6 +18,9 @@ constexpr Share kFitsWithRoom{9, 10};  // of the room
 
 Share leastIdleShare(const Shortage& shortage, const TrainingBudget& budget) {
   const Facts& facts = shortage.facts;
+  // Initializers leave a few gaps in an arena, and the rest of the model is still to come.
+  if (shortage.failure.buildsModel && poolOwner(facts).pool == Framework::Pool::Arena)
+    return kIdleIfMoreIsToCome;
   if (facts.processes[shortage.failure.process].peakTensors >=
       shortage.memory.tensors.value_or(0) + shortage.requested)
     return kIdleIfItFittedBefore;

@@ -115,6 +115,7 @@ struct Failure {
   Bytes requested;  // by the tensor if there is one, else of the driver
   std::optional<TensorShape> tensor;
   bool isTensorRefusal = false;
+  bool buildsModel = false;  // it was for parameters, or for an optimizer's first state
   Stack stack;
   std::vector<Frame> declarations;        // of the fields that it was for, which are built later
   std::vector<std::string> lastKernels;   // demangled, newest first

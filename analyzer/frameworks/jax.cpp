@@ -40,8 +40,13 @@ Label readJaxLabel(const std::string& label) {
 void addJaxRole(const PythonFrame& frame, CodeRole& role) {
   role.isDifferentiated |=
       frame.function == "linearize" && frame.file.ends_with("/jax/_src/interpreters/ad.py");
-  role.makesParameters |= frame.file.ends_with("/jax/_src/nn/initializers.py") ||
-                          (contains(frame.file, "/flax/") && frame.function == "param");
+  // Without a library of layers, weights are plain arrays from a function such as init_params.
+  role.makesParameters |=
+      frame.file.ends_with("/jax/_src/nn/initializers.py") ||
+      (contains(frame.file, "/flax/") && frame.function == "param") ||
+      (contains(frame.file, "/equinox/nn/") && frame.function == "__init__") ||
+      (frame.function.starts_with("init") && containsAny(frame.function, {"param", "weight"}));
+  role.isInOptimizer |= contains(frame.file, "/optax/") && frame.function == "init_fn";
 }
 
 // JAX refuses to have both of the variable's names.

@@ -157,6 +157,27 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
   return largest != nullptr ? std::optional(leak) : std::nullopt;
 }
 
+// Where a model's calls cannot be seen, one line may apply each of its layers in turn. Then the
+// batch stays as it was, and the last dimension goes from the width of one weight to that of
+// another.
+bool LoopTracker::isAnotherLayer(const TensorShape& before, const TensorShape& now) const {
+  if (now.sizes.size() < 2 || before.sizes.front() != now.sizes.front() ||
+      before.sizes.back() == now.sizes.back())
+    return false;
+  std::set<int64_t> widths;
+  process_.blocks.forEach([&](const LiveBlock& live) {
+    const auto shape = definitions_.shape(live.block.shape);
+    if (!shape || shape->sizes.empty()) return;
+    const std::vector<int64_t>& sizes = shape->sizes;
+    if (sizes.front() == now.sizes.front() &&
+        !process_.roles.of(live.block.origin.pythonStack).makesParameters)
+      return;  // it may be a batch
+    widths.insert(sizes.back());
+    if (sizes.size() == 2) widths.insert(sizes.front());
+  });
+  return widths.contains(before.sizes.back()) && widths.contains(now.sizes.back());
+}
+
 std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
   const auto shapeOf = [&](const Line& line) {
     const bool isRefused = line.site == refused_ && line.latest.bytes == refusedBytes_;
@@ -178,6 +199,7 @@ std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
     if (!now && !definitions_.labelOf(line.latest.shape).empty()) continue;  // it is no tensor
     // A pool may give one shape a larger block.
     if (before && now && (before->sizes.size() != now->sizes.size() || before == now)) continue;
+    if (before && now && site->caller == nullptr && isAnotherLayer(*before, *now)) continue;
     excessBytes += static_cast<double>(bytes) * (1 - static_cast<double>(line.greatest.bytes) /
                                                          static_cast<double>(line.latest.bytes));
     if (shown == nullptr || site == refused_ ||

@@ -171,7 +171,8 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
 
   // Within one pass, a line that runs again is another layer, or another step of a recurrence.
   if (!origin.continuesPass() && !site.isDifferentiated) ++forwardPasses_;
-  const auto sign = signOfLoop(site, origin);
+  const auto sign = signOfLoop(site, origin, isNewOperation(site, size.shape));
+  if (sign && !site.operations.empty()) site.operations = {definitions_.labelOf(size.shape)};
   if (sign || !site.hasRun) {
     if (site.lows.add(site.liveBytes, site.liveCount, process_.time)) {
       site.firstPass = passes_;
@@ -214,6 +215,14 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   lastSite_ = &site;
 }
 
+// The operations of one line may all have the same stack. The line runs again when one of them
+// does.
+bool LoopTracker::isNewOperation(Site& site, uint32_t shape) {
+  if (site.origin.pool() == 0) return false;
+  const std::string label = definitions_.labelOf(shape);
+  return !label.empty() && site.operations.insert(label).second;
+}
+
 void LoopTracker::endGraphs() {
   for (auto& [key, caller] : callers_) {
     caller.hasTrained = caller.hasTrained || caller.graphCalls == 1 || caller.graphCalls == 2;
@@ -237,7 +246,8 @@ void LoopTracker::noteCaller(const Site& site, const format::Origin& origin, con
   }
 }
 
-std::optional<Loop> LoopTracker::signOfLoop(const Site& site, const format::Origin& origin) const {
+std::optional<Loop> LoopTracker::signOfLoop(const Site& site, const format::Origin& origin,
+                                            bool isSameRound) const {
   if (!site.hasRun || site.forwardPass == forwardPasses_) return std::nullopt;
   if (site.pass != passes_) return Loop::Step;
   // Where backward passes cannot be seen, an optimizer's work shows that a model has been trained.
@@ -247,7 +257,7 @@ std::optional<Loop> LoopTracker::signOfLoop(const Site& site, const format::Orig
   if (site.caller != nullptr)
     return site.call != site.caller->calls ? std::optional(Loop::Call) : std::nullopt;
   // A graph holds its tensors for the backward pass to come.
-  if (origin.buildsGraph()) return std::nullopt;
+  if (origin.buildsGraph() || isSameRound) return std::nullopt;
   if (churn_ - site.churn > site.frees - site.freesThen) return Loop::Round;
   const bool isTensor = site.shape != 0;
   return !isTensor && launches_ != site.launches && gemms_ == site.gemms

@@ -76,6 +76,7 @@ class LoopTracker : public ReplayObserver {
     bool isDifferentiated = false;
     uint32_t shape = 0;  // of its latest tensor
     Request largest;
+    std::set<std::string> operations;  // the labels of its blocks, this time round
     uint64_t liveBytes = 0;
     uint64_t liveCount = 0;
     uint64_t frees = 0;
@@ -119,7 +120,10 @@ class LoopTracker : public ReplayObserver {
   double passesInTruth(uint64_t passes) const;
   void allocate(Site& site, const format::Origin& origin, Request size);
   void noteCaller(const Site& site, const format::Origin& origin, const Request& size);
-  std::optional<Loop> signOfLoop(const Site& site, const format::Origin& origin) const;
+  std::optional<Loop> signOfLoop(const Site& site, const format::Origin& origin,
+                                 bool isSameRound) const;
+  bool isNewOperation(Site& site, uint32_t shape);
+  bool isAnotherLayer(const TensorShape& before, const TensorShape& now) const;
   void endGraphs();
   bool trains(const Caller& caller) const;
   Stack partWithoutTraining(const Stack& stack, Symbols& symbols) const;

@@ -36,10 +36,11 @@ void addLeakLimit(const Definitions& definitions, Facts& facts) {
 }
 
 RefusalTrackers::RefusalTrackers(Replay& replay, const Moment& moment, bool isSimulated)
-    : loops_(replay.stateOf(moment.process), moment.device),
-      joins_(replay.stateOf(moment.process), moment.device),
-      caches_(replay.stateOf(moment.process), moment.device),
-      readSizes_(replay.stateOf(moment.process)) {
+    : process_(replay.stateOf(moment.process)),
+      loops_(process_, moment.device),
+      joins_(process_, moment.device),
+      caches_(process_, moment.device),
+      readSizes_(process_) {
   replay.subscribe(moment.process, loops_);
   replay.subscribe(moment.process, joins_);
   replay.subscribe(moment.process, caches_);
@@ -50,6 +51,9 @@ void RefusalTrackers::addFindings(const SnapshotRequest& request, Symbols& symbo
   const std::optional<TensorShape>& shape = facts.failure->tensor;
   std::optional<Leak> joined;
   if (const auto& origin = request.failed) {
+    const CodeRole& role = process_.roles.of(origin->pythonStack);
+    facts.failure->buildsModel =
+        role.makesParameters || (role.isInOptimizer && process_.steps.step().value_or(1) == 1);
     // A function's temporaries are not one of its line's tensors. XLA's in TensorFlow have only
     // the function's name.
     const Bytes bytes = facts.failure->requested;

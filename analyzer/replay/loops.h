@@ -22,6 +22,7 @@ class RefusalTrackers {
   void addFindings(const SnapshotRequest& request, Symbols& symbols, Facts& facts);
 
  private:
+  const ProcessState& process_;
   LoopTracker loops_;
   JoinTracker joins_;
   CacheTracker caches_;

@@ -108,6 +108,16 @@ def test_a_loop_that_frees_nothing_and_has_no_temporaries_leaks(cuwhy, operands)
     assert_passes(run_script(cuwhy, "jax", KEPT_RESULTS % (operands, "jax.device_get(state)")))
 
 
+def test_two_operations_on_a_line_are_one_iteration(cuwhy):
+    job = """
+        x, history = jnp.ones((4096, 1024)), []
+        for _ in range(20):
+            history.append(jnp.tanh(x * 2))
+    """
+    assert run_script(cuwhy, "jax", job).returncode == 0
+    assert "gains 16.0 MiB each iteration" in " ".join(cuwhy("explain").stdout.split())
+
+
 def test_a_function_that_converts_each_weight_is_no_loop(cuwhy):
     job = """
         import numpy

@@ -1,0 +1,83 @@
+"""Models in Flax, Equinox and plain JAX, whose layers cuwhy does not see being called."""
+
+import pytest
+from cures import assert_passes, diagnose
+from engines import run_script
+from support import MiB, text_of
+
+
+def run(cuwhy, job, gpu="1G"):
+    return run_script(cuwhy, "jax", job, gpu, XLA_FLAGS="--xla_gpu_autotune_level=0")
+
+
+LAYERS = {
+    "plain": """
+        weights = [jnp.zeros(shape) for shape in SHAPES]
+        def model(x):
+            for weight in weights:
+                x = jax.nn.relu(x @ weight)
+            return x
+    """,
+    "flax": """
+        from flax import nnx
+        model = nnx.Sequential(*[nnx.Linear(*shape, rngs=nnx.Rngs(0)) for shape in SHAPES])
+    """,
+}
+
+
+def apply_layers(cuwhy, library, widths, batches):
+    job = f"""
+        SHAPES = {list(zip(widths, widths[1:]))}
+        {LAYERS[library]}
+        for rows in {batches}:
+            model(jnp.zeros((rows, 8))).block_until_ready()
+    """
+    return run(cuwhy, job)
+
+
+@pytest.mark.parametrize("library", LAYERS)
+def test_a_wider_layer_is_no_input_that_grew(cuwhy, library):
+    result = apply_layers(cuwhy, library, [8, 64, 256, 1024, 8192], [32768])
+    diagnose(cuwhy, result, "giant-allocation")
+
+
+def test_a_larger_batch_is_told_from_that(cuwhy):
+    result = apply_layers(cuwhy, "plain", [8, 64, 4096], [1024, 4096, 65536])
+    assert "from 4096 to 65536 in dimension 0" in text_of(diagnose(cuwhy, result, "input-grew"))
+
+
+MODELS = {
+    "plain": """
+        def init_params(keys):
+            return [0.01 * jax.random.normal(key, (4096, 4096), DTYPE) for key in keys]
+        jax.block_until_ready(init_params(jax.random.split(jax.random.key(0), 12)))
+    """,
+    "equinox": """
+        import equinox
+        jax.block_until_ready([
+            equinox.nn.Linear(4096, 4096, use_bias=False, dtype=DTYPE, key=key)
+            for key in jax.random.split(jax.random.key(0), 12)])
+    """,
+}
+
+
+@pytest.mark.parametrize("library", MODELS)
+def test_a_model_that_does_not_fit_is_neither_a_leak_nor_fragmentation(cuwhy, library):
+    job = MODELS[library]
+    report = diagnose(cuwhy, run(cuwhy, job.replace("DTYPE", "jnp.float32")), "gpu-too-small")
+    assert report["holders"][0]["category"] == "parameter"
+    assert "half precision" in text_of(report)
+    assert_passes(run(cuwhy, job.replace("DTYPE", "jnp.bfloat16")))
+
+
+def test_optaxs_state_is_the_optimizers(cuwhy):
+    job = """
+        import optax
+        from flax import nnx
+        layers = [nnx.Linear(4096, 4096, use_bias=False, rngs=nnx.Rngs(0)) for _ in range(4)]
+        optimizer = nnx.Optimizer(nnx.Sequential(*layers), optax.adam(1e-3), wrt=nnx.Param)
+        jax.block_until_ready(nnx.state(optimizer))
+    """
+    state, weights = diagnose(cuwhy, run(cuwhy, job), "gpu-too-small")["holders"][:2]
+    assert state["category"] == "optimizer"
+    assert (weights["category"], weights["bytes"]) == ("parameter", 256 * MiB)
