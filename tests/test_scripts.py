@@ -21,18 +21,25 @@ def outcomes_in(result):
     return dict(re.findall(r"^\| (\S+) \| (ok|FAILS|not run) \|", result.stdout, re.MULTILINE))
 
 
-def test_a_dry_run_passes_and_leaves_dumps_with_no_names(cuwhy):
+SOME_ROWS = ["sizes", "routes", "trainer", "training", "gemms", "cap", "leak", "nvcc", "doctor"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "least_dumps"), [(SOME_ROWS, 5), pytest.param([], 46, marks=pytest.mark.exhaustive)]
+)
+def test_a_dry_run_passes_and_leaves_dumps_with_no_names(cuwhy, rows, least_dumps):
     scratch = cuwhy.folder / "margaret"
     scratch.mkdir()
     set_up = 'hostname lab-seven.example.org && ip link set lo up && exec "$@"'
     renamed = ["unshare", "-run", "sh", "-c", set_up, "sh"]
-    options = ["--dry-run", "--seconds=1700", "--out=all.tar.xz"]
+    options = ["--dry-run", "--seconds=1700", "--out=all.tar.xz", *(rows and ["--only", *rows])]
     result = gpu_check(cuwhy, *options, before=renamed, USER="margaret", TMPDIR=str(scratch))
     assert result.returncode == 0, result.stdout + result.stderr
     assert "Dry run, not a GPU" in result.stdout
     outcomes = outcomes_in(result)
-    assert {row for row, outcome in outcomes.items() if outcome != "ok"} == ONLY_ON_A_GPU
-    assert len(outcomes) > 50
+    not_ok = {row for row, outcome in outcomes.items() if outcome != "ok"}
+    assert not_ok == ONLY_ON_A_GPU.intersection(rows or ONLY_ON_A_GPU)
+    assert len(outcomes) > (len(rows) or 50)
 
     archive = cuwhy.folder / "all.tar.xz"
     assert archive.stat().st_size < 16 * MiB
@@ -43,7 +50,7 @@ def test_a_dry_run_passes_and_leaves_dumps_with_no_names(cuwhy):
             assert not names.search(f"{entry.name} /{entry.uname}/".encode() + contents), entry.name
         tar.extractall(cuwhy.folder, filter="data")
     dumps = sorted(cuwhy.folder.glob("gpu-check/*/*.dump"))
-    assert len(dumps) > 45
+    assert len(dumps) >= least_dumps
     for dump in dumps:
         then, now = json.loads(dump.with_suffix(".json").read_text()), cuwhy.explain(dump)
         assert (verdict_of(now), now["memory"]) == (verdict_of(then), then["memory"]), dump

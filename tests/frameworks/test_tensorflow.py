@@ -118,6 +118,7 @@ def test_a_leak_on_its_own_threads_is_named_by_its_operator(cuwhy):
     assert_passes(run_script(cuwhy, "tensorflow", job % "(shifted * 2).numpy()[0, 0]"))
 
 
+@pytest.mark.exhaustive
 def test_each_way_to_shrink_activations_works(cuwhy):
     job = """
         tf.keras.mixed_precision.set_global_policy({policy!r})
@@ -164,6 +165,7 @@ def fit_keras(cuwhy, layers, optimizer="adam", models=1, then="pass"):
     return run_script(cuwhy, "tensorflow", job)
 
 
+@pytest.mark.exhaustive
 def test_models_that_are_kept_from_each_fold_are_a_leak(cuwhy):
     report = diagnose(cuwhy, fit_keras(cuwhy, 4, models=6, then="finished.append(model)"), "leak")
     assert "clear_session()" in text_of(report)
@@ -204,6 +206,7 @@ KERAS_MODEL = """
 """
 
 
+@pytest.mark.exhaustive
 def test_a_data_set_that_cannot_be_copied_to_the_gpu_stays_on_the_host(cuwhy):
     start = KERAS_MODEL % (1024, 8)
     start += "    data = numpy.zeros((300000, 1024), 'f'), numpy.zeros((300000, 8), 'f')\n"

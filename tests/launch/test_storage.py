@@ -41,6 +41,8 @@ def private_spool(cuwhy):
 def test_where_only_a_small_dev_shm_can_hold_rings_the_job_keeps_nearly_all_of_it(cuwhy):
     python, job = cuwhy.script(f"""
         import shutil, subprocess
+        # This small ring stays there, even if all the workers' move to their own memory.
+        Library('libcuda.so.1').get('cuMemAlloc_v2', 256)
         work = '''from gpu import *
         cuda = Library('libcuda.so.1')
         for _ in range(10_000): cuda.call('cuMemFree_v2', cuda.get('cuMemAlloc_v2', 512))
@@ -85,6 +87,7 @@ def test_with_no_local_storage_the_failure_is_still_recorded(cuwhy):
     assert "incomplete from" in report["gaps"][0]
 
 
+@pytest.mark.exhaustive
 def test_ten_thousand_short_processes_cost_kilobytes_each_and_give_a_report(cuwhy):
     spool = private_spool(cuwhy)
     loop = f"seq 10000 | xargs -P2 -I% {STRESS}; {STRESS} outlast 1 1"
