@@ -29,7 +29,8 @@ SCRIPT = """
     started requeued
     scontrol requeue $requeued
     until [ "$(squeue -h -j $requeued -o %t)" = PD ]; do sleep 0.2; done
-    scontrol update job=$requeued StartTime=now
+    # Slurm refuses a start in the second in which it revoked the job's credential.
+    scontrol update job=$requeued StartTime=now+2
     while [ -n "$(squeue -h)" ]; do sleep 0.5; done
 """
 
