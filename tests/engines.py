@@ -132,10 +132,12 @@ def vllm(cuwhy, gpu, length, share, *options, layers=4, afterwards=0, **settings
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "HF_HUB_OFFLINE": "1",
+        # Tests share the caches of vLLM and Triton, which take half of a first start to fill.
+        "HOME": str(cuwhy.folder.parent / "vllm-home"),
     }
     command = CACHE / "vllm/bin/python", JOBS / "vllm_server.py", length, share
     command += layers, afterwards, json.dumps(settings)
-    return cuwhy.simulate(gpu, *options, *command, env=variables)
+    return cuwhy.simulate(gpu, "--allow-writes", *options, *command, env=variables)
 
 
 def llama_environment(*more):

@@ -44,14 +44,12 @@ def test_a_worker_that_only_logs_its_error_is_heard(cuwhy):
     assert "WorkerProc failed to start" in result.stdout + result.stderr
 
 
-@pytest.mark.exhaustive
 def test_a_cache_that_starves_the_job_is_shrunk(cuwhy):
     report = diagnose(cuwhy, vllm(cuwhy, "4G", 2048, 0.9, afterwards=GiB), "preallocation")
     excess = report["holders"][0]["bytes"] - value_in(report, "cache_bytes")
     assert_passes(vllm(cuwhy, "4G", 2048, 0.9 - excess / (4 * GiB), afterwards=GiB))
 
 
-@pytest.mark.exhaustive
 def test_weights_that_do_not_fit_are_split_over_two_gpus(cuwhy):
     result = vllm(cuwhy, "6Gx2", 256, 0.85, layers=190)
     assert "--tensor-parallel-size" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
@@ -62,7 +60,6 @@ def test_weights_that_do_not_fit_are_split_over_two_gpus(cuwhy):
     assert_passes(vllm(cuwhy, "6Gx2", 256, 0.72, layers=190, **SPLIT))
 
 
-@pytest.mark.exhaustive
 def test_weights_that_do_not_fit_are_quantised(cuwhy):
     """The model is that of the test above. Then the trial of its graphs does not fit."""
     result = vllm(cuwhy, "6G", 256, 0.8, layers=190, quantization="fp8")
@@ -72,7 +69,6 @@ def test_weights_that_do_not_fit_are_quantised(cuwhy):
     assert_passes(vllm(cuwhy, "6G", 256, 0.8, layers=190, quantization="fp8", enforce_eager=True))
 
 
-@pytest.mark.exhaustive
 def test_each_trial_and_a_small_share_have_their_own_setting(cuwhy):
     """The last run is the cure of all three."""
     result = vllm(cuwhy, "4G", 32768, 0.9, max_num_batched_tokens=1 << 17)
@@ -87,3 +83,13 @@ def test_each_trial_and_a_small_share_have_their_own_setting(cuwhy):
     report = diagnose(cuwhy, vllm(cuwhy, "4G", 32768, 0.05, **batch), "gpu-too-small")
     assert "Raise --gpu-memory-utilization" in text_of(report)
     assert_passes(vllm(cuwhy, "4G", 32768, 0.9, **batch))
+
+
+def test_without_chunked_prefill_the_length_is_lowered_with_the_batch(cuwhy):
+    def serve(length):
+        batch = {"max_num_batched_tokens": length, "enable_chunked_prefill": False}
+        return vllm(cuwhy, "4G", length, 0.9, **batch)
+
+    advice = text_of(diagnose(cuwhy, serve(1 << 17), "gpu-too-small"))
+    assert "If prefill is not chunked, lower --max-model-len" in advice
+    assert_passes(serve(8192))

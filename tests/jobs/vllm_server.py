@@ -6,6 +6,7 @@ AFTERWARDS is the bytes that the job then takes for itself. SETTINGS is JSON, fo
 Each line that begins with "counter" has the time, and the bytes of PyTorch's tensors.
 """
 
+import gc
 import json
 import sys
 import time
@@ -32,6 +33,7 @@ def show():
 
 
 if __name__ == "__main__":
+    gc.freeze()  # or vLLM's many collections walk all that it has imported
     Path("model").mkdir(exist_ok=True)
     Path("model/config.json").write_text(json.dumps(CONFIG))
     server = LLM(
