@@ -143,6 +143,7 @@ Text stopLeak(const Leak& leak, const Facts& facts) {
     return fix->text;
   if (const auto fix = fixFor(&poolOwner(facts), Remedy::DropModels, facts); fix && leak.isOfModels)
     return fix->text;
+  if (const auto fix = fixFor(Remedy::MakeOnce, facts)) return fix->text;
   if (const auto kept = keeperOf(leak, facts)) return releaseKeeper(kept->keeper, facts);
   const auto fix =
       fixFor(facts.coverage.tensors && line.shape ? &poolOwner(facts) : nullptr,
@@ -178,6 +179,14 @@ Answer leakOfAtLeast(uint64_t leastBytes, const Shortage& shortage) {
   if (const auto kept = keeperOf(leak, facts))
     finding.evidence.push_back(describeKeeper(*kept, facts));
   finding.fixes = {{sentences({stopLeak(leak, facts), tr("A larger GPU would only fail later.")})}};
+  if (leak.mayBeWeights) {
+    finding.confidence = Confidence::Possible;
+    finding.evidence.push_back(
+        tr("The loop draws random numbers of that shape, so it may be making a model's weights."));
+    finding.fixes = {{tr("If these are weights, the model does not fit: make them in half "
+                         "precision, or use a larger GPU.")},
+                     {stopLeak(leak, facts)}};
+  }
   return finding;
 }
 
@@ -216,7 +225,7 @@ Answer rules::mayBeLeak(const Facts& facts) {
 
 std::optional<Warning> warnOfLeak(const Facts& facts) {
   if (!facts.leak || !facts.leakLimit || facts.leak->bytesEachTime < kLeastGrowth ||
-      facts.leak->loop == Loop::Launch)
+      facts.leak->loop == Loop::Launch || facts.leak->mayBeWeights)
     return std::nullopt;
   const Leak& leak = *facts.leak;
   if (leak.loop == Loop::Round && leak.times < kRoundsThatShow &&

@@ -42,6 +42,8 @@ Answer rules::refusedScratch(const Shortage& shortage) {
   constexpr double kShareOfIdle = 0.8;
   if (!isScratchRefused(shortage) || shortage.isAbsurd())
     return No{"no compiled function was refused its temporaries"};
+  if (std::holds_alternative<Finding>(inputGrew(shortage)))
+    return No{"the function has fitted with a smaller input"};
   const Failure& failure = shortage.failure;
   const uint64_t whole = shortage.requested + shortage.beside;
   if (shortage.memory.cached >= whole) return No{"the pool had that much idle"};

@@ -18,18 +18,6 @@ bool needs(const SearchText& /*text*/, const SearchText& /*around*/, ErrorReport
   return true;
 }
 
-// The first capability in the message is the least that will do.
-bool readLeastCapability(const SearchText& text, const SearchText& /*around*/,
-                         ErrorReport& report) {
-  for (const char* lead : {"at least", "capability is", "capability", ".target"}) {
-    const auto least = leadingCapability(text.part(0, 100).after(lead));
-    if (!least) continue;
-    report.capabilities.least = least;
-    return true;
-  }
-  return false;
-}
-
 // xFormers lists why each of its kernels does not fit, and a kernel for later GPUs never does.
 bool readXformers(const SearchText& text, const SearchText& around, ErrorReport& report) {
   if (around.has("with CUDA support") || !text.part(0, 60).has("too new")) return false;
@@ -55,11 +43,6 @@ bool readEngineTarget(const SearchText& text, const SearchText& /*around*/, Erro
   return true;
 }
 
-std::optional<uint64_t> countAfter(const SearchText& text, const char* lead) {
-  const auto number = text.after(lead).leadingNumber();
-  return number ? std::optional(static_cast<uint64_t>(*number)) : std::nullopt;
-}
-
 // "out of resource: shared memory, Required: 147456, Hardware limit: 65536". torch.compile puts the
 // kernel's name in the place of shared memory.
 bool readTritonResource(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
@@ -70,14 +53,6 @@ bool readTritonResource(const SearchText& text, const SearchText& /*around*/, Er
   report.resourceNeeded = countAfter(text, "Required:");
   report.resourceLimit = countAfter(text, "Hardware limit:");
   return name.size() < 120;
-}
-
-// "Shared memory size limit exceeded: requested 131072, available: 101376"
-bool readXlaResource(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
-  report.resource = KernelResource::SharedMemory;
-  report.resourceNeeded = countAfter(text, "requested");
-  report.resourceLimit = countAfter(text, "available:");
-  return true;
 }
 
 // "uses too much shared data (0x10000 bytes, 0xc000 max)"
@@ -101,18 +76,11 @@ bool readKernelAssertion(const SearchText& text, const SearchText& /*around*/,
   return text.part(0, 40).has("Assertion");
 }
 
-constexpr MessageForm unavailable(std::string_view words) {
-  return errorOrWarning(words, 2, ErrorKind::CudaUnavailable);
-}
-
 constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     {"], thread: [", 9, ErrorKind::None, readKernelAssertion},
     standsFor("error: misaligned address", 9, CUDA_ERROR_MISALIGNED_ADDRESS),
-    {"CUDA initialized before forking", 8, ErrorKind::ForkAfterInit},  // Numba
     {"device >= 0 && device < num_gpus", 6, ErrorKind::InvalidDevice},
     {"AssertionError: Invalid device id", 6, ErrorKind::InvalidDevice},
-    errorOrWarning("required GPUs exceeds the total number", 6, ErrorKind::InvalidDevice),  // vLLM
-    errorOrWarning("larger than the number of available GPUs", 6, ErrorKind::InvalidDevice),
 
     // No GPU, for a reason that the message does not give.
     {"torch.cuda.is_available() is False", 0, ErrorKind::CudaUnavailable},
@@ -121,21 +89,12 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     unavailable("no GPUs found!"),                  // PyTorch's NCCL backend
     unavailable("No supported gpu backend found"),  // Lightning
     unavailable("0 active drivers ([])"),           // Triton
-    unavailable("No visible GPU devices"),          // JAX
-    unavailable("No GPU/TPU found"),
-    unavailable("no compatible GPUs were discovered"),  // ollama
-    unavailable("Failed to infer device type"),         // vLLM
-    unavailable("No CUDA driver API detected"),         // Taichi
     unavailable("Cannot access accelerator device when none"),
-    standsFor("cuInit: UNKNOWN ERROR (303)", 4, CUDA_ERROR_NO_DEVICE),  // TensorFlow with no driver
-    {"CUDA driver library cannot be found", 5, ErrorKind::DriverMissing},  // Numba
-    {"could not select device driver", 5, ErrorKind::DriverMissing},       // Docker
+    {"could not select device driver", 5, ErrorKind::DriverMissing},  // Docker
     {"has no attribute '_cuda_setDevice", 3, ErrorKind::BuildWithoutCuda},
     {"not linked with support for cuda", 3, ErrorKind::BuildWithoutCuda},
     errorOrWarning("not compiled with CUDA support", 3, ErrorKind::PackageWithoutCuda),
     errorOrWarning("not compiled with GPU support", 3, ErrorKind::PackageWithoutCuda),
-    errorOrWarning("CUDA-enabled jaxlib is not installed", 3, ErrorKind::PackageWithoutCuda),
-    errorOrWarning("have installed CPU version", 3, ErrorKind::PackageWithoutCuda),  // Paddle
     {"unsatisfied condition: cuda>=", 6, ErrorKind::DriverTooOld},  // NVIDIA's container runtime
 
     // A driver that is there, and does not work.
@@ -143,7 +102,6 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     {"cudaGetDeviceCount", 0, ErrorKind::AtStart},
     {"CUDA initialization", 0, ErrorKind::AtStart},
     {"Driver/library version mismatch", 6, ErrorKind::DriverPartsDiffer},
-    {"does not match DSO version", 6, ErrorKind::DriverPartsDiffer},  // TensorFlow
     {"NVRM: API mismatch", 6, ErrorKind::DriverPartsDiffer},
     {"couldn't communicate with the NVIDIA driver", 5, ErrorKind::DriverNotLoaded},
     {"CUDA unknown error - this may be due", 5, ErrorKind::DriverDidNotStart},  // PyTorch
@@ -155,10 +113,7 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     {"PyTorch no longer supports this GPU", 2, ErrorKind::NoKernelsForGpu},
     {"capability supported by this version of PyTorch", 2, ErrorKind::NoKernelsForGpu},
     {"CCs this version of PyTorch was built for", 2, ErrorKind::NoKernelsForGpu},
-    {"has no device code compatible with CUDA arch", 9, ErrorKind::NoKernelsForGpu},  // llama.cpp
     {", but was built for sm", 9, ErrorKind::NoKernelsForGpu},  // PyTorch's attention
-    {"not compatible with Paddle installation", 5, ErrorKind::NoKernelsForGpu},
-    {"Mismatched GPU Architecture", 5, ErrorKind::NoKernelsForGpu},
     {"your GPU has capability", 5, ErrorKind::NoKernelsForGpu, readXformers},
     {"is generated on an incompatible device", 8, ErrorKind::NoKernelsForGpu, readEngineTarget},
     {"Target GPU SM", 8, ErrorKind::NoKernelsForGpu, readUnknownTarget},  // TensorRT
@@ -174,9 +129,6 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     errorOrWarning("Expected is_sm80 || is_sm90 to be true", 7, ErrorKind::AttentionNeedsLaterGpu,
                    needs<80>),
     errorOrWarning("too old to be supported by the triton", 7, ErrorKind::NeedsLaterGpu, needs<70>),
-    errorOrWarning("Minimum capability:", 7, ErrorKind::NeedsLaterGpu,
-                   readLeastCapability),  // vLLM
-    errorOrWarning("Min capability:", 7, ErrorKind::NeedsLaterGpu, readLeastCapability),
     errorOrWarning("SGLang only supports sm75 and above", 7, ErrorKind::NeedsLaterGpu, needs<75>),
     errorOrWarning("FlashInfer requires GPUs with sm75", 7, ErrorKind::NeedsLaterGpu, needs<75>),
     errorOrWarning("devices with compute capability", 5, ErrorKind::NeedsLaterGpu,
@@ -185,9 +137,6 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     errorOrWarning("only on GPUs with compute capability", 5, ErrorKind::NeedsLaterGpu,
                    readLeastCapability),
     {"requires .target sm", 7, ErrorKind::NeedsLaterGpu, readLeastCapability},  // ptxas
-    {"minimum required Cuda capability is", 3, ErrorKind::NeedsLaterGpu,
-     readLeastCapability},                                 // TensorFlow
-    {"CUDA GPU is too old", 3, ErrorKind::NeedsLaterGpu},  // ollama
     errorOrWarning("supported on GPUs with compute capability", 7, ErrorKind::TypeNeedsLaterGpu,
                    readLeastCapability),
     errorOrWarning("CUDA Device does not support bfloat16", 7, ErrorKind::TypeNeedsLaterGpu,
@@ -204,8 +153,6 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
     {"FlashAttention only support fp16 and bf16", 7, ErrorKind::NeedsHalfType},
 
     errorOrWarning("out of resource:", 7, ErrorKind::KernelTooLarge, readTritonResource),
-    errorOrWarning("Shared memory size limit exceeded", 7, ErrorKind::KernelTooLarge,
-                   readXlaResource),
     {"uses too much shared data", 7, ErrorKind::KernelTooLarge, readPtxasResource},
 
     {"Expected all tensors to be on the same device", 0, ErrorKind::MixedDevices},
@@ -215,6 +162,23 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
 });
 
 }  // namespace
+
+// The first capability in the message is the least that will do.
+bool readLeastCapability(const SearchText& text, const SearchText& /*around*/,
+                         ErrorReport& report) {
+  for (const char* lead : {"at least", "capability is", "capability", ".target"}) {
+    const auto least = leadingCapability(text.part(0, 100).after(lead));
+    if (!least) continue;
+    report.capabilities.least = least;
+    return true;
+  }
+  return false;
+}
+
+std::optional<uint64_t> countAfter(const SearchText& text, const char* lead) {
+  const auto number = text.after(lead).leadingNumber();
+  return number ? std::optional(static_cast<uint64_t>(*number)) : std::nullopt;
+}
 
 std::span<const MessageForm> deviceMessages() { return kDeviceMessages; }
 

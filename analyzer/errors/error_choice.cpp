@@ -248,7 +248,8 @@ Stack framesBefore(const LogText& log, size_t place) {
 }
 
 // The marks at the end that lie close together are one incident, and the rest were survived.
-std::optional<ChosenError> findHeaviest(const LogText& log, Marks marks, ErrorOrigin origin) {
+std::optional<ChosenError> findHeaviest(const LogText& log, Marks marks, ErrorOrigin origin,
+                                        const Messages& messages) {
   constexpr size_t kMostCopies = 16;
   std::erase_if(marks, [&](const ChosenError& mark) { return mark.origin != origin; });
   if (marks.empty()) return std::nullopt;
@@ -261,7 +262,7 @@ std::optional<ChosenError> findHeaviest(const LogText& log, Marks marks, ErrorOr
   // A parent may raise its child's error again.
   for (size_t i = 0; i < std::min(marks.size(), kMostCopies); ++i) {
     if (marks[i].report.weight != marks.front().report.weight) break;
-    if (!waitsForChild(framesBefore(log, marks[i].place))) return marks[i];
+    if (!waitsForChild(framesBefore(log, marks[i].place), messages)) return marks[i];
   }
   return marks.front();
 }
@@ -312,9 +313,9 @@ bool isSignalTheCause(const Endings& endings, const RaisedException* own,
 }
 
 std::optional<ChosenError> chooseAmong(const LogText& log, const Marks& marks,
-                                       const Endings& endings) {
-  if (auto known = findHeaviest(log, marks, ErrorOrigin::Own)) return known;
-  auto ofPeer = findHeaviest(log, marks, ErrorOrigin::Peer);
+                                       const Endings& endings, const Messages& messages) {
+  if (auto known = findHeaviest(log, marks, ErrorOrigin::Own, messages)) return known;
+  auto ofPeer = findHeaviest(log, marks, ErrorOrigin::Peer, messages);
   const RaisedException* own = findOwnException(log, endings, marks);
   if (isSignalTheCause(endings, own, ofPeer)) return errorOf(*endings.reported);
   if (own != nullptr) {
@@ -331,7 +332,8 @@ std::optional<ChosenError> chooseAmong(const LogText& log, const Marks& marks,
 
 // A line that no row knows comes before an ending that says less.
 std::optional<ChosenError> preferUnknownGpuError(const LogText& log,
-                                                 std::optional<ChosenError> chosen) {
+                                                 std::optional<ChosenError> chosen,
+                                                 const Messages& messages) {
   static constexpr MessageForm kNoRow;
   if (chosen && (chosen->form != nullptr || chosen->origin == ErrorOrigin::Peer ||
                  chosen->report.host.signal == SIGKILL))
@@ -352,7 +354,7 @@ std::optional<ChosenError> preferUnknownGpuError(const LogText& log,
   const auto reportsChild = [&](const MessageForm& form) {
     return form.kind == ErrorKind::ChildEnded && words.has(form.phrase);
   };
-  if (chosen && std::ranges::any_of(launcherMessages(), reportsChild)) return chosen;
+  if (chosen && std::ranges::any_of(messages.forms, reportsChild)) return chosen;
   return ChosenError{.place = unknown->place,
                      .form = &kNoRow,
                      .report = std::move(unknown->report),
@@ -365,7 +367,7 @@ std::optional<ChosenError> chooseError(const LogText& log, const Messages& messa
   Marks marks = findMarks(log, messages);
   const Endings endings{findExceptions(log, messages), findReportedEnd(log.text())};
   const auto survived = dropSurvived(log, endings, messages, marks);
-  auto chosen = preferUnknownGpuError(log, chooseAmong(log, marks, endings));
+  auto chosen = preferUnknownGpuError(log, chooseAmong(log, marks, endings, messages), messages);
   if (chosen && survived && chosen->form == nullptr) {
     const Exception earlier{.message = maskSecrets(log.lineAt(*survived).text)};
     chosen->report.log.earlierMessage = earlier.headline();
@@ -384,15 +386,17 @@ std::optional<size_t> findUnrelatedException(const LogText& log, size_t place,
   if (own == nullptr || own->place < place + headings.front()) return std::nullopt;
   const LogLines words{{log.wordsAt(own->place)}};
   const bool isKnown = !findMarks(LogText(words), messages).empty();
-  return isKnown || waitsForChild(framesBefore(log, own->place)) ? std::nullopt
-                                                                 : std::optional(own->place);
+  return isKnown || waitsForChild(framesBefore(log, own->place), messages)
+             ? std::nullopt
+             : std::optional(own->place);
 }
 
 Stack framesOfError(const LogText& log, size_t place, const Messages& messages) {
   const SearchText before = log.text().part(minusOrZero(place, kLongestTraceback), place);
   // An exception's traceback ends just above it.
   const bool isOfEarlier = startsWithException(log.lineAt(place).text) && isTracebackClosed(before);
-  if (Stack stack = readTraceback(before); !stack.empty() && !isOfEarlier && !waitsForChild(stack))
+  if (Stack stack = readTraceback(before);
+      !stack.empty() && !isOfEarlier && !waitsForChild(stack, messages))
     return stack;
 
   // CuPy's and TensorFlow's callers often print the traceback afterwards.
@@ -400,7 +404,7 @@ Stack framesOfError(const LogText& log, size_t place, const Messages& messages) 
   if (const auto headings = after.placesOf(kTracebackHeading); headings.size() > 1)
     after = after.part(0, headings[1]);
   const Stack stack = readTraceback(after);
-  if (stack.empty() || waitsForChild(stack)) return {};
+  if (stack.empty() || waitsForChild(stack, messages)) return {};
   const auto unrelated = findUnrelatedException(log, place, messages);
   const bool isOfLater = unrelated && *unrelated < place + after.size() &&
                          !speaksOfGpu(kindsOfWords(log.wordsAt(*unrelated), messages));

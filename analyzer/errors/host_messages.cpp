@@ -28,15 +28,6 @@ std::optional<int> leadingCount(const SearchText& text) {
   return count && *count < 1'000'000 ? std::optional(static_cast<int>(*count)) : std::nullopt;
 }
 
-// "you tried to allocate 900 bytes", "buffer of size 900"
-bool readRamRequest(const SearchText& whole, const SearchText& /*around*/, ErrorReport& report) {
-  const SearchText text = whole.part(0, 120);
-  report.host.requested =
-      firstOf({text.after("to allocate").leadingSize(), leadingByteCount(text.after("of size")),
-               leadingByteCount(text.after("memory of")), report.host.requested});
-  return true;
-}
-
 // NumPy: "Unable to allocate 7.45 GiB for an array with shape"
 bool readArrayRequest(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
   if (!text.part(0, 60).has("array with shape")) return false;
@@ -282,7 +273,6 @@ constexpr std::array kHostMessages = std::to_array<MessageForm>({
     {"by allocator mklcpu", 7, kRam},
     {"allocate CPU buffer", 7, kRam, readRamRequest},
     {"cpu_buffer_type_alloc_buffer: failed", 7, kRam, readRamRequest},
-    {"Fail to alloc memory of", 7, kRam, readRamRequest},  // Paddle's allocator for the CPU
     {"allocate CPU memory", 4, kRam, readRamRequest},
     {"CPU out of memory", 5, kRam},
     {"out of CPU memory", 5, kRam},
@@ -334,6 +324,15 @@ constexpr std::array kHostMessages = std::to_array<MessageForm>({
 });
 
 }  // namespace
+
+// "you tried to allocate 900 bytes", "buffer of size 900"
+bool readRamRequest(const SearchText& whole, const SearchText& /*around*/, ErrorReport& report) {
+  const SearchText text = whole.part(0, 120);
+  report.host.requested =
+      firstOf({text.after("to allocate").leadingSize(), leadingByteCount(text.after("of size")),
+               leadingByteCount(text.after("memory of")), report.host.requested});
+  return true;
+}
 
 std::span<const MessageForm> hostMessages() { return kHostMessages; }
 

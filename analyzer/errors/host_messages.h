@@ -17,4 +17,9 @@ bool isOfHost(ErrorKind kind);
 // By the paths and names in a text.
 Platform platformIn(std::string_view text);
 
+// The rest is for the rows in each framework's file.
+
+// "you tried to allocate 900 bytes", "buffer of size 900"
+bool readRamRequest(const SearchText& whole, const SearchText& around, ErrorReport& report);
+
 }  // namespace cuwhy

@@ -9,6 +9,7 @@
 
 #include "base/text_lines.h"
 #include "common/size.h"
+#include "facts/framework.h"
 
 namespace cuwhy {
 namespace {
@@ -129,18 +130,6 @@ std::vector<ReportedEnd> findAllReportedEnds(const SearchText& text) {
   return ends;
 }
 
-bool readChildsEnd(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
-  if (const auto end = findReportedEnd(text.part(0, 2000)); end && !report.host.signal) {
-    report.host.signal = end->signal;
-    report.host.exitCode = end->exitCode;
-  }
-  return true;
-}
-
-constexpr MessageForm ofChild(std::string_view phrase) {
-  return {phrase, 0, ErrorKind::ChildEnded, readChildsEnd};
-}
-
 constexpr std::array kLauncherMessages{
     // subprocess, multiprocessing, joblib and datasets.
     ofChild("CalledProcessError"),
@@ -161,14 +150,17 @@ constexpr std::array kLauncherMessages{
     ofChild("ActorDiedError"),
     ofChild("ActorUnavailableError"),
     ofChild("WorkerCrashedError"),
-    // vLLM.
-    ofChild("EngineDeadError"),
-    ofChild("Engine core initialization failed"),
-    ofChild("Engine process failed to start"),
-    ofChild("WorkerProc initialization failed"),
 };
 
 }  // namespace
+
+bool readChildsEnd(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
+  if (const auto end = findReportedEnd(text.part(0, 2000)); end && !report.host.signal) {
+    report.host.signal = end->signal;
+    report.host.exitCode = end->exitCode;
+  }
+  return true;
+}
 
 std::span<const MessageForm> launcherMessages() { return kLauncherMessages; }
 
@@ -196,7 +188,7 @@ std::optional<ReportedEnd> findReportedEnd(const SearchText& text) {
   return first;
 }
 
-bool waitsForChild(const Stack& stack) {
+bool waitsForChild(const Stack& stack, const Messages& messages) {
   constexpr std::array kFiles{"/subprocess.py",
                               "/multiprocessing/pool.py",
                               "/concurrent/futures/_base.py",
@@ -208,20 +200,17 @@ bool waitsForChild(const Stack& stack) {
                               "/accelerate/launchers.py",
                               "/deepspeed/launcher/",
                               "/ray/_private/worker.py",
-                              "/ray/worker.py",
-                              "/vllm/v1/engine/core_client.py",
-                              "/vllm/v1/engine/utils.py",
-                              "/vllm/v1/engine/async_llm.py",
-                              "/vllm/v1/executor/multiproc_executor.py",
-                              "/vllm/executor/multiproc_worker_utils.py",
-                              "/vllm/engine/multiprocessing/client.py",
-                              "/vllm/entrypoints/openai/api_server.py"};
+                              "/ray/worker.py"};
   // For a traceback that was cut short.
   constexpr std::array kCalls{"subprocess.run(", "subprocess.check_",      "check_call(",
                               "mp.spawn(",       "multiprocessing.spawn(", "ray.get("};
   if (stack.empty()) return false;
   const Frame& frame = stack.front();
-  return std::ranges::any_of(kFiles,
+  const auto hasSuchCode = [&](const Framework* framework) {
+    return framework->hasCode(Code::WaitsForChild, frame.file, frame.function);
+  };
+  return std::ranges::any_of(messages.frameworks, hasSuchCode) ||
+         std::ranges::any_of(kFiles,
                              [&](const char* file) { return contains(frame.file, file); }) ||
          std::ranges::any_of(kCalls,
                              [&](const char* call) { return contains(frame.source, call); });

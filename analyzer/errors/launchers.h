@@ -26,6 +26,14 @@ struct ReportedEnd {
 std::optional<ReportedEnd> findReportedEnd(const SearchText& text);
 
 // Whether the innermost frame only waits for another process.
-bool waitsForChild(const Stack& stack);
+bool waitsForChild(const Stack& stack, const Messages& messages);
+
+// The rest is for the rows in each framework's file.
+
+bool readChildsEnd(const SearchText& text, const SearchText& around, ErrorReport& report);
+
+constexpr MessageForm ofChild(std::string_view phrase) {
+  return {phrase, 0, ErrorKind::ChildEnded, readChildsEnd};
+}
 
 }  // namespace cuwhy

@@ -83,16 +83,6 @@ bool readMissingFileBefore(const SearchText& text, const SearchText& around, Err
   return setMissingLibrary(lastFileBefore(text, around), around, report);
 }
 
-bool readMissingFileAfter(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  const auto files = libraryFilesIn(text.part(0, 260).text());
-  return !files.empty() && setMissingLibrary(files.front(), around, report);
-}
-
-// For common words, which count only if the file follows at once.
-bool readMissingFileNext(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  return readMissingFileAfter(text.part(0, 60), around, report);
-}
-
 // Windows names the library that was asked for, though what it lacks may be one that this needs.
 bool readMissingDependency(const SearchText& text, const SearchText& around, ErrorReport& report) {
   // 1455 is a page file that is too small, and 127 and 182 a function that is missing.
@@ -144,16 +134,6 @@ bool readUndefinedVersion(const SearchText& text, const SearchText& around, Erro
   return true;
 }
 
-// "8.9.4", or "(8, 9, 4)".
-std::string leadingVersion(const SearchText& text) {
-  std::string version = unbroken(text.part(0, 16).text());
-  version.erase(0, version.find_first_not_of(" :(="));
-  if (text.startsWith("(")) replaceAll(version, ", ", ".");
-  version.erase(std::min(version.find_first_not_of("0123456789."), version.size()));
-  version.erase(version.find_last_not_of('.') + 1);
-  return version;
-}
-
 // The words before the version that is there, and before the one that is wanted.
 struct VersionLeads {
   const char* library;
@@ -173,53 +153,9 @@ constexpr std::array kVersionLeads = std::to_array<VersionLeads>({
     {"TensorRT", "expecting library version", "got"},
 });
 
-bool readVersions(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  const auto versionAfter = [&](const char* lead) {
-    return leadingVersion((text.has(lead) ? text : around).after(lead));
-  };
-  for (const VersionLeads& leads : kVersionLeads) {
-    std::string found = versionAfter(leads.found);
-    std::string wanted = versionAfter(leads.wanted);
-    if (found.empty() || wanted.empty()) continue;
-    report.library = leads.library;
-    report.foundVersion = std::move(found);
-    report.wantedVersion = std::move(wanted);
-    break;
-  }
-  return true;
-}
-
-// "Found cuSOLVER version 11405, but JAX was built against version 11502", and in later releases
-// "Outdated cuDNN installation found. Version JAX was built against: 8907 ... Installed version:"
-bool readJaxVersions(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  for (const std::string name :
-       {"cuDNN", "cuBLAS", "cuSOLVER", "cuSPARSE", "cuFFT", "cuPTI", "CUDA"}) {
-    const SearchText found = around.has("Outdated " + name)
-                                 ? text.after("Installed version")
-                                 : around.after("Found " + name + " version");
-    if (leadingVersion(found).empty()) continue;
-    report.library = name;
-    report.foundVersion = leadingVersion(found);
-    const SearchText wanted = text.after("against");
-    report.wantedVersion =
-        leadingVersion(wanted.startsWith("version") ? wanted.after("version") : wanted);
-    break;
-  }
-  return true;
-}
-
 // DeepSpeed goes on where only the minor versions differ.
 bool readDeepSpeedVersions(const SearchText& text, const SearchText& around, ErrorReport& report) {
   return !text.part(0, 140).has("APIs are compatible") && readVersions(text, around, report);
-}
-
-constexpr MessageForm missing(std::string_view words, decltype(MessageForm::read) read = nullptr,
-                              int weight = 5) {
-  return errorOrWarning(words, weight, ErrorKind::LibraryMissing, read);
-}
-
-constexpr MessageForm lacksToolkit(std::string_view words) {
-  return errorOrWarning(words, 3, ErrorKind::ToolkitMissing);
 }
 
 constexpr MessageForm forOtherFramework(std::string_view words) {
@@ -235,7 +171,6 @@ constexpr std::array kLibraryMessages = std::to_array<MessageForm>({
     missing("cannot open shared object file", readMissingFileBefore, 6),
     missing("or one of its dependencies", readMissingDependency),
     missing("DLL load failed while importing", readFailedImport),
-    missing("LoadLibrary failed with error 126", readMissingFileAfter),  // ONNX Runtime
     // cuDNN, for its own parts.
     missing("Could not load library", readMissingFileNext),
     missing("Could not locate", readMissingFileNext),
@@ -243,37 +178,13 @@ constexpr std::array kLibraryMessages = std::to_array<MessageForm>({
     missing("is not found or cannot be loaded", readMissingFileBefore),  // CTranslate2
     missing("not found in the system path", readMissingFileBefore),      // PyTorch
     missing("error: failed to open", readMissingFileNext),               // NVRTC
-    missing("Could not load dynamic library", readMissingFileNext),      // TensorFlow
-    missing("Could not find 'cudart", readMissingFileNext),
-    missing("Could not find 'cudnn", readMissingFileNext),
-    missing("Could not find 'nvcuda", readMissingFileNext),
-    missing("Cannot dlopen some GPU libraries", nullptr, 1),
-    missing("Unable to load cuDNN. Is it installed"),  // JAX
-    missing("Unable to load cuSPARSE. Is it installed"),
-    missing("Unable to load cuBLAS. Is it installed"),
-    missing("Unable to load cuSOLVER. Is it installed"),
-    missing("third-party dynamic library", readMissingFileNext),  // Paddle
-    missing("Cannot load cudnn shared library", nullptr, 3),
-    missing("CuPy failed to load", readMissingFileNext),
-    missing("Failure finding", readMissingFileNext),  // cuda-python
-    missing("libcuda.so cannot found"),               // Triton
+    missing("Failure finding", readMissingFileNext),                     // cuda-python
+    missing("libcuda.so cannot found"),                                  // Triton
     missing("cannot find -lcuda"),
     missing("CUDA Setup failed despite", nullptr, 3),  // bitsandbytes
     missing("CUDA binary not found at", nullptr, 3),
     missing("libbitsandbytes_cpu.so: undefined symbol", nullptr, 3),
     missing("'NoneType' object has no attribute 'cquantize", nullptr, 3),
-
-    // TensorFlow and JAX give the reason in an earlier line, if at all.
-    missing("DNN library is not found", nullptr, 2),
-    missing("DNN library initialization failed", nullptr, 2),
-    {"DNN library initialization failed", 0, ErrorKind::LibraryMismatch},
-    {"DNN library initialization failed", 0, ErrorKind::LibraryCannotStart},
-    {"Fail to find the dnn implementation", 2, ErrorKind::LibraryCannotStart},
-    {"No algorithm worked!", 2, ErrorKind::LibraryCannotStart},
-    {"GEMM launch failed", 2, ErrorKind::LibraryCannotStart},
-    {"GEMV launch failed", 2, ErrorKind::LibraryCannotStart},
-    {"StreamExecutor without BLAS support", 2, ErrorKind::LibraryCannotStart},
-    {"No BLAS support for stream", 2, ErrorKind::LibraryCannotStart},
 
     lacksToolkit("CUDA_HOME environment variable is not set"),
     lacksToolkit("CUDA_HOME does not exist"),
@@ -282,17 +193,12 @@ constexpr std::array kLibraryMessages = std::to_array<MessageForm>({
     lacksToolkit("nvcc: command not found"),
     lacksToolkit("cuda_runtime.h: No such file"),
     lacksToolkit("cuda_runtime_api.h: No such file"),
-    lacksToolkit("libdevice not found at"),
-    lacksToolkit("find a suitable version of ptxas"),
-    lacksToolkit("libNVVM cannot be found"),
 
     errorOrWarning("undefined symbol:", 7, ErrorKind::LibraryMismatch, readUndefinedSymbol),
     errorOrWarning("not defined in file", 7, ErrorKind::LibraryMismatch, readUndefinedVersion),
     errorOrWarning("not found (required by", 7, ErrorKind::LibraryMismatch, readUndefinedVersion),
-    {"Loaded runtime CuDNN library", 7, ErrorKind::LibraryMismatch, readVersions},
     {"cuDNN version incompatibility", 7, ErrorKind::LibraryMismatch, readVersions},
     {"cuDNN version mismatch", 7, ErrorKind::LibraryMismatch, readVersions},
-    {"JAX was built against", 6, ErrorKind::LibraryMismatch, readJaxVersions},
     {"mismatches the version that was used to compile", 7, ErrorKind::ToolkitMismatch,
      readVersions},
     {"does not match the version torch was compiled", 7, ErrorKind::ToolkitMismatch,
@@ -311,6 +217,41 @@ constexpr std::array kLibraryMessages = std::to_array<MessageForm>({
 });
 
 }  // namespace
+
+std::string leadingVersion(const SearchText& text) {
+  std::string version = unbroken(text.part(0, 16).text());
+  version.erase(0, version.find_first_not_of(" :(="));
+  if (text.startsWith("(")) replaceAll(version, ", ", ".");
+  version.erase(std::min(version.find_first_not_of("0123456789."), version.size()));
+  version.erase(version.find_last_not_of('.') + 1);
+  return version;
+}
+
+bool readMissingFileAfter(const SearchText& text, const SearchText& around, ErrorReport& report) {
+  const auto files = libraryFilesIn(text.part(0, 260).text());
+  return !files.empty() && setMissingLibrary(files.front(), around, report);
+}
+
+// For common words, which count only if the file follows at once.
+bool readMissingFileNext(const SearchText& text, const SearchText& around, ErrorReport& report) {
+  return readMissingFileAfter(text.part(0, 60), around, report);
+}
+
+bool readVersions(const SearchText& text, const SearchText& around, ErrorReport& report) {
+  const auto versionAfter = [&](const char* lead) {
+    return leadingVersion((text.has(lead) ? text : around).after(lead));
+  };
+  for (const VersionLeads& leads : kVersionLeads) {
+    std::string found = versionAfter(leads.found);
+    std::string wanted = versionAfter(leads.wanted);
+    if (found.empty() || wanted.empty()) continue;
+    report.library = leads.library;
+    report.foundVersion = std::move(found);
+    report.wantedVersion = std::move(wanted);
+    break;
+  }
+  return true;
+}
 
 std::span<const MessageForm> libraryMessages() { return kLibraryMessages; }
 

@@ -1,9 +1,11 @@
 // All that cuwhy knows of one framework. Each has a file in frameworks/.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
+#include "base/text_lines.h"
 #include "dump/frame.h"
 #include "facts/error_report.h"
 #include "facts/fix.h"
@@ -58,6 +60,8 @@ enum class Code : uint8_t {
   DropsLogits,         // before the backward pass
   WidensLogits,        // to float32
   MayChunkLoss,
+  DrawsRandomNumbers,
+  WaitsForChild,  // another process
 };
 
 // A frame whose file's path has `file`, and whose function's name has `function`.
@@ -136,6 +140,7 @@ enum class Remedy : uint8_t {
   ListKernels,    // the GPUs that it was built for
   CheckDevice,    // that the tensors are on a GPU
   TryDefragmenting,
+  MakeOnce,        // empty unless the leak is of something that it does not free by itself
   DropModels,      // that a loop has finished with
   KeepDataOnHost,  // empty unless a whole array from the host is what was refused, or fills the GPU
 };
@@ -213,6 +218,12 @@ struct Framework {
   UpFront upFront = UpFront::Never;
   bool (*isUpFrontCall)(const Stack& stack) = nullptr;
   int defaultPercent = 0;  // of the GPU, if no other framework takes that share
+
+  bool hasCode(Code kind, std::string_view file, std::string_view function) const {
+    return std::ranges::any_of(code, [&](const CodeSign& sign) {
+      return sign.code == kind && contains(file, sign.file) && contains(function, sign.function);
+    });
+  }
 
   // Empty if it has no way to do that.
   std::optional<Fix> (*fixFor)(Remedy remedy, const RemedyDetails& details,

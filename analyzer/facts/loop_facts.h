@@ -37,8 +37,9 @@ struct Leak {
   Loop loop = Loop::Step;
   uint64_t times = 0;  // that the loop has run
   bool isInEvaluation = false;
-  bool isOfModels = false;  // each time, it builds and trains a new one
-  uint64_t peakBytes = 0;   // of all that is live in that process
+  bool isOfModels = false;    // each time, it builds and trains a new one
+  bool mayBeWeights = false;  // it keeps random matrices, and nothing has been trained yet
+  uint64_t peakBytes = 0;     // of all that is live in that process
   int device = 0;
   bool isJoinRefused = false;  // the request was for the earlier results joined with the newest
   bool hasEnded = false;       // the request came from a line after the loop

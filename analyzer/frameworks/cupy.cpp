@@ -1,4 +1,5 @@
 // CuPy.
+#include "errors/library_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -37,7 +38,8 @@ std::optional<Fix> cupyFix(Remedy remedy, const RemedyDetails& details, const Fa
 const Framework kCupy{.name = "CuPy",
                       .packages = {"cupy"},
                       .messages = {{"Out of memory allocating", 7, ErrorKind::None, readCupy},
-                                   {"out of memory to allocate", 7, ErrorKind::None, readCupy}},
+                                   {"out of memory to allocate", 7, ErrorKind::None, readCupy},
+                                   missing("CuPy failed to load", readMissingFileNext)},
                       .plumbing = {"-packages/cupy/"},
                       .fixFor = cupyFix};
 

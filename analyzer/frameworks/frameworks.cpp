@@ -151,10 +151,7 @@ bool stepTakesScratch(const Model& model, const Facts& facts) {
 
 const Framework* frameworkThat(Code code, std::string_view file, std::string_view function) {
   for (const Framework* framework : frameworks()) {
-    for (const CodeSign& sign : framework->code) {
-      if (sign.code == code && contains(file, sign.file) && contains(function, sign.function))
-        return framework;
-    }
+    if (framework->hasCode(code, file, function)) return framework;
   }
   return nullptr;
 }
@@ -172,6 +169,12 @@ bool hasHolderIn(Code code, const Facts& facts) {
                              [&](const Holder& holder) { return isIn(code, holder.stack); });
 }
 
+bool leaksIn(std::string_view function, const Facts& facts) {
+  return facts.leak && std::ranges::any_of(facts.leak->lines, [&](const LeakingLine& line) {
+           return std::ranges::count(line.stack, function, &Frame::function) != 0;
+         });
+}
+
 bool mayHaveGradientsOn(const Facts& facts) {
   const auto used = frameworksInUse(facts);
   return (used.empty() || std::ranges::any_of(used, &Framework::hasGradientsOn)) &&
@@ -181,6 +184,9 @@ bool mayHaveGradientsOn(const Facts& facts) {
 
 void addRole(const PythonFrame& frame, CodeRole& role) {
   if (role.module == nullptr && frame.module != 0) role.module = &frame;
+  // Without a library of layers, weights are plain arrays from a function such as init_params.
+  role.makesParameters |=
+      frame.function.starts_with("init") && containsAny(frame.function, {"param", "weight"});
   for (const Framework* framework : frameworks()) {
     if (framework->addRole != nullptr) framework->addRole(frame, role);
   }
@@ -213,14 +219,17 @@ const Framework* frameworkWith(Remedy remedy, const Facts& facts) {
 
 std::vector<const Framework*> frameworksInUse(const Facts& facts) {
   const ErrorReport& error = facts.error();
+  const bool hasPoolRefused = facts.poolOwner != nullptr && facts.poolOwner != &kPyTorch &&
+                              facts.failure && facts.failure->isTensorRefusal;
+  // Two frameworks may print the same words for their pools.
+  const bool isMessageOfPool = error.framework != nullptr && !error.framework->poolLibrary.empty();
+  const Framework* named = hasPoolRefused && isMessageOfPool ? nullptr : error.framework;
   std::vector<const Framework*> used;
   for (const Framework* framework : frameworks()) {
     const auto isOnStack = [&](const std::string& package) {
       return isInPackage(stackOfError(facts), package);
     };
-    const bool hasRefused = framework == facts.poolOwner && framework != &kPyTorch &&
-                            facts.failure && facts.failure->isTensorRefusal;
-    if (hasRefused || framework == error.framework ||
+    if ((hasPoolRefused && framework == facts.poolOwner) || framework == named ||
         std::ranges::count(error.tools, framework) != 0 ||
         std::ranges::any_of(framework->packages, isOnStack))
       used.push_back(framework);

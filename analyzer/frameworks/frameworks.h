@@ -59,6 +59,9 @@ const Framework* frameworkThat(Code code, const Stack& stack);
 inline bool isIn(Code code, const Stack& stack) { return frameworkThat(code, stack) != nullptr; }
 bool hasHolderIn(Code code, const Facts& facts);
 
+// Whether a leaking line lies in a function of that name.
+bool leaksIn(std::string_view function, const Facts& facts);
+
 // It may be in a framework with gradients on, and no frame is known to turn them off.
 bool mayHaveGradientsOn(const Facts& facts);
 

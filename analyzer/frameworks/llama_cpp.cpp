@@ -109,7 +109,8 @@ std::optional<Fix> llamaCppFix(Remedy remedy, const RemedyDetails& details, cons
 const Framework kLlamaCpp{
     .name = "llama.cpp",
     .messages = {{"cudaMalloc failed", 7, ErrorKind::None, readLlamaCpp},
-                 {"to allocate CUDA0 buffer", 4, ErrorKind::None, readPlainRefusal}},
+                 {"to allocate CUDA0 buffer", 4, ErrorKind::None, readPlainRefusal},
+                 {"has no device code compatible with CUDA arch", 9, ErrorKind::NoKernelsForGpu}},
     .signs = {"ggml", "llama.cpp", "llama_model_load", "CUDA0 buffer"},
     .logSigns = {"ggml_cuda", "ggml-cuda", "ggml_backend"},
     .blocks = {{"llama_kv_cache", Category::KvCache, "KV cache"},

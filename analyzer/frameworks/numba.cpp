@@ -1,4 +1,5 @@
 // Numba. Each of its arrays is one block from the driver.
+#include "errors/library_messages.h"
 #include "frameworks/frameworks.h"
 
 namespace cuwhy {
@@ -13,9 +14,13 @@ std::optional<Fix> numbaFix(Remedy remedy, const RemedyDetails& details, const F
 
 }  // namespace
 
-const Framework kNumba{.name = "Numba",
-                       .packages = {"numba", "numba_cuda"},
-                       .plumbing = {"-packages/numba"},
-                       .fixFor = numbaFix};
+const Framework kNumba{
+    .name = "Numba",
+    .packages = {"numba", "numba_cuda"},
+    .messages = {{"CUDA initialized before forking", 8, ErrorKind::ForkAfterInit},
+                 {"CUDA driver library cannot be found", 5, ErrorKind::DriverMissing},
+                 lacksToolkit("libNVVM cannot be found")},
+    .plumbing = {"-packages/numba"},
+    .fixFor = numbaFix};
 
 }  // namespace cuwhy

@@ -1,4 +1,5 @@
 // ollama, which runs llama.cpp with settings of its own.
+#include "errors/device_messages.h"
 #include "frameworks/frameworks.h"
 
 namespace cuwhy {
@@ -16,7 +17,9 @@ std::optional<Fix> ollamaFix(Remedy remedy, const RemedyDetails& /*details*/,
 
 const Framework kOllama{
     .name = "ollama",
-    .messages = {{"memory layout cannot be allocated", 4, ErrorKind::ModelDoesNotFit}},
+    .messages = {{"memory layout cannot be allocated", 4, ErrorKind::ModelDoesNotFit},
+                 unavailable("no compatible GPUs were discovered"),
+                 {"CUDA GPU is too old", 3, ErrorKind::NeedsLaterGpu}},
     .logSigns = {"ollama run", "ollama[", "ollama/", "/ollama", "ollama serve", "ollama.exe",
                  "llama runner", "model runner has unexpectedly", "memory layout cannot be"},
     .onlyInfers = true,

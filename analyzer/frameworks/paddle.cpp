@@ -1,5 +1,7 @@
 // PaddlePaddle.
 #include "base/text_lines.h"
+#include "errors/host_messages.h"
+#include "errors/library_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -90,11 +92,18 @@ std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const 
 const Framework kPaddle{
     .name = "Paddle",
     .packages = {"paddle"},
-    .messages = {{"Out of memory error on GPU", 7, ErrorKind::None, readPaddle}},
+    .messages = {{"Out of memory error on GPU", 7, ErrorKind::None, readPaddle},
+                 errorOrWarning("have installed CPU version", 3, ErrorKind::PackageWithoutCuda),
+                 {"not compatible with Paddle installation", 5, ErrorKind::NoKernelsForGpu},
+                 {"Mismatched GPU Architecture", 5, ErrorKind::NoKernelsForGpu},
+                 missing("third-party dynamic library", readMissingFileNext),
+                 missing("Cannot load cudnn shared library", nullptr, 3),
+                 {"Fail to alloc memory of", 7, ErrorKind::HostOutOfMemory, readRamRequest}},
     .exceptions = {"ExternalError"},
     .frames = {{"/paddle/optimizer/", "", Activity::Optimizing},
                {"/paddle/", "backward", Activity::Training}},
     .code = {{Code::LoadsCheckpoint, "/paddle/framework/io.py", "load"},
+             {Code::DrawsRandomNumbers, "/paddle/tensor/random.py"},
              {Code::Recomputes, "/paddle/distributed/fleet/recompute/"},
              {Code::Shards, "/paddle/distributed/fleet/meta_parallel/sharding/"}},
     .plumbing = {"-packages/paddle/", "<decorator-gen-", "-packages/decorator"},

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "errors/device_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -33,6 +34,10 @@ std::optional<Fix> resizeTaichiBlock(uint64_t room) {
 std::optional<Fix> taichiFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   if (remedy == Remedy::ResizeUpFrontBlock) return resizeTaichiBlock(details.bytes);
   if (remedy == Remedy::EmptyContainer) return emptyContainer(details.place, ".to_numpy()");
+  if (remedy == Remedy::MakeOnce && leaksIn("finalize", facts))
+    return Fix{
+        tr("Taichi never frees a field by itself. Make it once, outside the loop, or use "
+           "ti.ndarray, which is freed when it is dropped.")};
   const bool hasBlock = std::ranges::any_of(facts.holders, [](const Holder& holder) {
     return !holder.shape && holder.bytes >= kGiB / 4 && isTaichiStarting(holder.stack);
   });
@@ -47,6 +52,7 @@ std::optional<Fix> taichiFix(Remedy remedy, const RemedyDetails& details, const 
 
 const Framework kTaichi{.name = "Taichi",
                         .packages = {"taichi"},
+                        .messages = {unavailable("No CUDA driver API detected")},
                         .signs = {"cuda_driver.h"},
                         .refusesOnlyForDriver = true,
                         .plumbing = {"-packages/taichi/"},

@@ -1,5 +1,9 @@
 // TensorFlow.
+#include <cuda.h>
+
 #include "base/text_lines.h"
+#include "errors/device_messages.h"
+#include "errors/library_messages.h"
 #include "errors/memory_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
@@ -132,13 +136,24 @@ const Framework kTensorFlow{
                  // The target of a copy was refused.
                  {"Dst tensor is not initialized", 4, ErrorKind::None, readTensorFlow},
                  {"}} failed to allocate memory", 4, ErrorKind::None, readTensorFlow},
-                 {"failed to allocate memory [[", 4, ErrorKind::None, readTensorFlow}},
+                 {"failed to allocate memory [[", 4, ErrorKind::None, readTensorFlow},
+                 standsFor("cuInit: UNKNOWN ERROR (303)", 4, CUDA_ERROR_NO_DEVICE),
+                 {"does not match DSO version", 6, ErrorKind::DriverPartsDiffer},
+                 {"minimum required Cuda capability is", 3, ErrorKind::NeedsLaterGpu,
+                  readLeastCapability},
+                 missing("Could not load dynamic library", readMissingFileNext),
+                 missing("Could not find 'cudart", readMissingFileNext),
+                 missing("Could not find 'cudnn", readMissingFileNext),
+                 missing("Could not find 'nvcuda", readMissingFileNext),
+                 missing("Cannot dlopen some GPU libraries", nullptr, 1)},
     .logSigns = {"tensorflow.python.framework.errors", "Could not create cudnn handle",
                  "Failed to get convolution algorithm", "failed to create cublas handle",
                  "GEMM launch failed", "Dst tensor is not initialized"},
     .readLog = readPoolStatistics,
     .exceptions = {"InternalError", "UnknownError"},
     .frames = {{"/keras/", "fit", Activity::Training}},
+    .code = {{Code::DrawsRandomNumbers, "/tensorflow/python/ops/random_ops.py"},
+             {Code::DrawsRandomNumbers, "/tensorflow/python/ops/stateless_random_ops.py"}},
     .plumbing = {"-packages/tensorflow/", "-packages/keras/"},
     .pool = Framework::Pool::Arena,
     .poolLibrary = "libtensorflow_framework",

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "base/text_lines.h"
+#include "errors/device_messages.h"
+#include "errors/launchers.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -112,7 +114,16 @@ const Framework kVllm{
          {"larger than the available KV cache", 7, ErrorKind::ServerCacheTooSmall, readSmallCache},
          {"Error in memory profiling", 7, ErrorKind::ServerShareTaken, readTakenShare},
          {"WorkerProc initialization failed", 0, ErrorKind::HidesCause},
-         {"Engine core initialization failed", 0, ErrorKind::HidesCause}},
+         {"Engine core initialization failed", 0, ErrorKind::HidesCause},
+         errorOrWarning("required GPUs exceeds the total number", 6, ErrorKind::InvalidDevice),
+         errorOrWarning("larger than the number of available GPUs", 6, ErrorKind::InvalidDevice),
+         unavailable("Failed to infer device type"),
+         errorOrWarning("Minimum capability:", 7, ErrorKind::NeedsLaterGpu, readLeastCapability),
+         errorOrWarning("Min capability:", 7, ErrorKind::NeedsLaterGpu, readLeastCapability),
+         ofChild("EngineDeadError"),
+         ofChild("Engine core initialization failed"),
+         ofChild("Engine process failed to start"),
+         ofChild("WorkerProc initialization failed")},
     .logSigns = {"vllm/engine", "vllm/v1/", "vllm/worker", "vllm/model_executor",
                  "vllm/entrypoints", "vllm.entrypoints", "vllm serve", "when warming up sampler"},
     .frames = {{"/vllm/", "load_model", Activity::Loading},
@@ -124,6 +135,13 @@ const Framework kVllm{
                {"/vllm/", "capture", Activity::WarmingUp},
                {"/vllm/", "_allocate_kv_cache", Activity::WarmingUp},
                {"/vllm/", "initialize_kv_cache", Activity::WarmingUp}},
+    .code = {{Code::WaitsForChild, "/vllm/v1/engine/core_client.py"},
+             {Code::WaitsForChild, "/vllm/v1/engine/utils.py"},
+             {Code::WaitsForChild, "/vllm/v1/engine/async_llm.py"},
+             {Code::WaitsForChild, "/vllm/v1/executor/multiproc_executor.py"},
+             {Code::WaitsForChild, "/vllm/executor/multiproc_worker_utils.py"},
+             {Code::WaitsForChild, "/vllm/engine/multiprocessing/client.py"},
+             {Code::WaitsForChild, "/vllm/entrypoints/openai/api_server.py"}},
     .onlyInfers = true,
     .isServer = true,
     .makers = {{"/gpu_model_runner.py", "_allocate_kv_cache", Category::KvCache},

@@ -5,6 +5,7 @@
 #include "common/size.h"
 #include "dump/frame_text.h"
 #include "dump/ownership.h"
+#include "frameworks/frameworks.h"
 #include "replay/loop_tracker.h"
 
 namespace cuwhy {
@@ -93,6 +94,21 @@ bool LoopTracker::mayBeCache(const Site& site) const {
          (site.caller != nullptr || site.lows.latestCount() >= 2 || shape->sizes.size() >= 4);
 }
 
+// The loop draws a matrix of the shape that it keeps.
+bool LoopTracker::isMadeOfRandomNumbers(const Site& site) const {
+  const auto kept = definitions_.shape(site.largest.shape);
+  if (!kept || kept->sizes.size() < 2) return false;
+  const auto isRandom = [](const PythonFrame* frame) {
+    return frameworkThat(Code::DrawsRandomNumbers, frame->file, frame->function) != nullptr;
+  };
+  return std::ranges::any_of(sites_, [&](const auto& entry) {
+    const Site& other = entry.second;
+    const auto drawn = definitions_.shape(other.largest.shape);
+    return other.churn >= site.firstChurn && drawn && drawn->sizes == kept->sizes &&
+           std::ranges::any_of(definitions_.pythonStack(other.origin.pythonStack), isRandom);
+  });
+}
+
 std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
   const bool hasFailed = refused_ != nullptr;
   Leak leak{.peakBytes = peakBytes_, .device = device_};
@@ -152,36 +168,66 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
           (site.origin.isWithoutGrad() || !site.hasGradients) && site.loop != Loop::Step;
     }
   }
+  leak.mayBeWeights = largest != nullptr && leak.loop == Loop::Round && !leak.isOfModels &&
+                      passes_ == 0 && gemms_ == 0 && isMadeOfRandomNumbers(*largest);
   leak.hasEnded = largest != nullptr && leak.loop != Loop::Step && isLastLineNew();
   std::ranges::stable_sort(leak.lines, std::greater{}, &LeakingLine::bytes);
   return largest != nullptr ? std::optional(leak) : std::nullopt;
 }
 
-// Where a model's calls cannot be seen, one line may apply each of its layers in turn. Then the
-// batch stays as it was, and the last dimension goes from the width of one weight to that of
-// another.
-bool LoopTracker::isAnotherLayer(const TensorShape& before, const TensorShape& now) const {
-  if (now.sizes.size() < 2 || before.sizes.front() != now.sizes.front() ||
-      before.sizes.back() == now.sizes.back())
-    return false;
+std::set<int64_t> LoopTracker::widthsOfWeights(int64_t batch) const {
   std::set<int64_t> widths;
   process_.blocks.forEach([&](const LiveBlock& live) {
     const auto shape = definitions_.shape(live.block.shape);
     if (!shape || shape->sizes.empty()) return;
     const std::vector<int64_t>& sizes = shape->sizes;
-    if (sizes.front() == now.sizes.front() &&
-        !process_.roles.of(live.block.origin.pythonStack).makesParameters)
-      return;  // it may be a batch
+    if (sizes.front() == batch && !process_.roles.of(live.block.origin.pythonStack).makesParameters)
+      return;
     widths.insert(sizes.back());
     if (sizes.size() == 2) widths.insert(sizes.front());
   });
-  return widths.contains(before.sizes.back()) && widths.contains(now.sizes.back());
+  return widths;
+}
+
+// Beyond what the refused function took before that input grew. 0 if the input cannot explain it.
+uint64_t LoopTracker::growthOfTemporaries(const Line& input) const {
+  const double factor =
+      static_cast<double>(input.latest.bytes) / static_cast<double>(input.greatest.bytes);
+  // A new shape is compiled anew, and tried on arrays of its size.
+  if (refusedFunction_ == format::kAutotuning)
+    return refusedTemporaries_ -
+           static_cast<uint64_t>(static_cast<double>(refusedTemporaries_) / factor);
+  // A function may be traced anew for each shape, and numbered.
+  const auto nameIn = [](const std::string& label) {
+    return label.substr(0, label.find_last_not_of("0123456789") + 1);
+  };
+  uint64_t earlier = 0;
+  for (const auto& [shape, highs] : temporaries_) {
+    const auto later = highs.lower_bound(input.site->time);
+    if (later != highs.begin() && nameIn(definitions_.labelOf(shape)) == nameIn(refusedFunction_))
+      earlier = std::max(earlier, std::prev(later)->second);
+  }
+  // Attention grows with the square of its input.
+  const bool isExplained = static_cast<double>(refusedTemporaries_) <=
+                           2 * factor * factor * static_cast<double>(earlier);
+  return isExplained ? minusOrZero(refusedTemporaries_, earlier) : 0;
 }
 
 std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
   const auto shapeOf = [&](const Line& line) {
     const bool isRefused = line.site == refused_ && line.latest.bytes == refusedBytes_;
     return isRefused ? refusedShape_ : definitions_.shape(line.latest.shape);
+  };
+  // Where a model's calls cannot be seen, one line may apply each of its layers in turn. Then the
+  // batch stays as it was, and the last dimension goes from the width of one weight to that of
+  // another.
+  std::map<int64_t, std::set<int64_t>> widthsByBatch;
+  const auto isAnotherLayer = [&](const auto& before, const auto& now) {
+    if (now.size() < 2 || before.front() != now.front() || before.back() == now.back())
+      return false;
+    const auto [widths, isNew] = widthsByBatch.try_emplace(now.front());
+    if (isNew) widths->second = widthsOfWeights(now.front());
+    return widths->second.contains(before.back()) && widths->second.contains(now.back());
   };
   const Line* shown = nullptr;
   double excessBytes = 0;
@@ -199,7 +245,8 @@ std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
     if (!now && !definitions_.labelOf(line.latest.shape).empty()) continue;  // it is no tensor
     // A pool may give one shape a larger block.
     if (before && now && (before->sizes.size() != now->sizes.size() || before == now)) continue;
-    if (before && now && site->caller == nullptr && isAnotherLayer(*before, *now)) continue;
+    if (before && now && site->caller == nullptr && isAnotherLayer(before->sizes, now->sizes))
+      continue;
     excessBytes += static_cast<double>(bytes) * (1 - static_cast<double>(line.greatest.bytes) /
                                                          static_cast<double>(line.latest.bytes));
     if (shown == nullptr || site == refused_ ||
@@ -208,6 +255,7 @@ std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
     }
   }
   if (shown == nullptr) return std::nullopt;
+  excessBytes += static_cast<double>(growthOfTemporaries(*shown));
   return GrownInput{symbols.stackOf(definitions_, shown->site->origin),
                     definitions_.shape(shown->greatest.shape),
                     shapeOf(*shown),

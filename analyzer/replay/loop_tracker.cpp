@@ -32,6 +32,7 @@ uint64_t hashInsideModel(const std::vector<const PythonFrame*>& stack) {
 void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
   const format::BlockBegin& block = live.block;
   if (!now.isInGap && block.kind == BlockKind::Tensor) runs_.add(block.origin);
+  if (block.origin.pool() != 0 && block.kind == BlockKind::Tensor) noteTemporaries(block);
   Site* site = siteOfBlock_[live] = isTracked(block) ? &siteOf(block.origin) : nullptr;
   if (site == nullptr) return;
   if (now.isInGap) {
@@ -53,7 +54,7 @@ bool LoopTracker::beginsRepeat(Site& site, const format::BlockBegin& block) {
   if (block.origin.repeats()) return block.header.time != before + 1;
   // A graph's operators have no line, but each has its own name, which is part of its shape's id.
   if (block.origin.pool() == 0 || block.origin.pythonStack != 0 ||
-      operatorsRun_.insert(block.shape).second || definitions_.labelOf(block.shape).empty())
+      operatorsRun_.insert(block.shape).second || !operationOf(block.shape).hasLabel)
     return false;
   operatorsRun_ = {block.shape};
   return true;
@@ -83,6 +84,20 @@ void LoopTracker::addRefusal(const format::Origin& origin, uint64_t bytes,
   refused_ = &site;
   refusedBytes_ = bytes;
   refusedShape_ = std::move(shape);
+}
+
+void LoopTracker::addRefusedTemporaries(const format::Origin& origin, uint64_t bytes,
+                                        const std::string& label) {
+  addRefusal(origin, 0, std::nullopt);
+  refusedFunction_ = label;
+  refusedTemporaries_ = bytes;
+}
+
+void LoopTracker::noteTemporaries(const format::BlockBegin& block) {
+  const Operation& operation = operationOf(block.shape);
+  if (!operation.hasLabel || operation.hasShape || block.device != device_) return;
+  auto& highs = temporaries_[block.shape];
+  if (highs.empty() || block.bytes > highs.rbegin()->second) highs[block.header.time] = block.bytes;
 }
 
 // What the job asks for: a framework's tensors and not its segments, a pool's blocks and not its
@@ -140,6 +155,7 @@ void LoopTracker::onCall(const ProcessState& now, const CallEvent& call) {
   launches_ = call.note;
   const CallDefinition* definition = call.depth == 0 ? call.definitionIn(definitions_) : nullptr;
   if (definition == nullptr || definition->api == format::Api::Driver) return;
+  if (definition->name == "cublasCreate") return noteHandle(call);
 
   // A network's layers each have weights of their own. A loop uses the same ones again.
   std::array<uint64_t, 2> operands{};
@@ -157,6 +173,14 @@ void LoopTracker::onCall(const ProcessState& now, const CallEvent& call) {
   last = {operands[0], operands[1]};
 }
 
+// An engine makes a handle for each model that it opens. A loop that does so may free nothing.
+void LoopTracker::noteHandle(const CallEvent& call) {
+  if (call.origin.pythonStack == 0 || call.device != device_) return;
+  const auto [last, isNew] = churnAtHandle_.try_emplace({call.header.thread, call.origin}, churn_);
+  if (!isNew && last->second == churn_) ++churn_;
+  last->second = churn_;
+}
+
 void LoopTracker::allocate(Site& site, const format::Origin& origin, Request size) {
   const Phase before = std::exchange(phase_, steps_->phase());
   if (before == Phase::Optimizer && phase_ != Phase::Optimizer) ++optimizerRuns_;
@@ -171,8 +195,12 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
 
   // Within one pass, a line that runs again is another layer, or another step of a recurrence.
   if (!origin.continuesPass() && !site.isDifferentiated) ++forwardPasses_;
-  const auto sign = signOfLoop(site, origin, isNewOperation(site, size.shape));
-  if (sign && !site.operations.empty()) site.operations = {definitions_.labelOf(size.shape)};
+  // The operations of one line may all have the same stack. It runs again when one of them does.
+  const bool hasOperations = site.origin.pool() != 0;
+  const size_t operation = hasOperations ? operationOf(size.shape).id : 0;
+  const auto sign =
+      signOfLoop(site, origin, hasOperations && site.operations.insert(operation).second);
+  if (sign && site.operations.size() > 1) site.operations = {operation};
   if (sign || !site.hasRun) {
     if (site.lows.add(site.liveBytes, site.liveCount, process_.time)) {
       site.firstPass = passes_;
@@ -215,12 +243,17 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   lastSite_ = &site;
 }
 
-// The operations of one line may all have the same stack. The line runs again when one of them
-// does.
-bool LoopTracker::isNewOperation(Site& site, uint32_t shape) {
-  if (site.origin.pool() == 0) return false;
-  const std::string label = definitions_.labelOf(shape);
-  return !label.empty() && site.operations.insert(label).second;
+// Without a label, a scalar operand can still be told from the result.
+const LoopTracker::Operation& LoopTracker::operationOf(uint32_t shapeId) {
+  const auto [found, isNew] = operations_.try_emplace(shapeId);
+  if (isNew) {
+    const std::string label = definitions_.labelOf(shapeId);
+    const auto shape = definitions_.shape(shapeId);
+    const bool isScalar = label.empty() && shape && shape->sizes.empty();
+    found->second = {isScalar ? 0 : std::hash<std::string>{}(label), !label.empty(),
+                     shape.has_value()};
+  }
+  return found->second;
 }
 
 void LoopTracker::endGraphs() {

@@ -23,6 +23,9 @@ class LoopTracker : public ReplayObserver {
 
   // The request that ended the job counts as its line's latest.
   void addRefusal(const format::Origin& origin, uint64_t bytes, std::optional<TensorShape> shape);
+  // Unless it was for a compiled function's temporaries, which are no line's tensor.
+  void addRefusedTemporaries(const format::Origin& origin, uint64_t bytes,
+                             const std::string& label);
 
   // After a refusal, one that is still held; else one that went on as long as its loop did.
   std::optional<Leak> leak(Symbols& symbols) const;
@@ -76,7 +79,7 @@ class LoopTracker : public ReplayObserver {
     bool isDifferentiated = false;
     uint32_t shape = 0;  // of its latest tensor
     Request largest;
-    std::set<std::string> operations;  // the labels of its blocks, this time round
+    std::set<size_t> operations;  // that it has run this time round
     uint64_t liveBytes = 0;
     uint64_t liveCount = 0;
     uint64_t frees = 0;
@@ -93,6 +96,13 @@ class LoopTracker : public ReplayObserver {
 
     bool hasTrend = false;                // over the whole of the last gap
     uint64_t gapBytes = 0, gapCount = 0;  // that began there, and outlived it
+  };
+
+  // What made a block, as far as its label and shape tell.
+  struct Operation {
+    size_t id = 0;
+    bool hasLabel = false;
+    bool hasShape = false;
   };
 
   struct OriginHash {
@@ -122,8 +132,12 @@ class LoopTracker : public ReplayObserver {
   void noteCaller(const Site& site, const format::Origin& origin, const Request& size);
   std::optional<Loop> signOfLoop(const Site& site, const format::Origin& origin,
                                  bool isSameRound) const;
-  bool isNewOperation(Site& site, uint32_t shape);
-  bool isAnotherLayer(const TensorShape& before, const TensorShape& now) const;
+  void noteHandle(const CallEvent& call);
+  void noteTemporaries(const format::BlockBegin& block);
+  const Operation& operationOf(uint32_t shape);
+  std::set<int64_t> widthsOfWeights(int64_t batch) const;
+  uint64_t growthOfTemporaries(const Line& input) const;
+  bool isMadeOfRandomNumbers(const Site& site) const;
   void endGraphs();
   bool trains(const Caller& caller) const;
   Stack partWithoutTraining(const Stack& stack, Symbols& symbols) const;
@@ -146,6 +160,9 @@ class LoopTracker : public ReplayObserver {
   std::unordered_map<uint32_t, bool> isPoolStack_;
   std::set<uint32_t> operatorsRun_;  // by shape, in this run of a graph
   std::unordered_map<format::Origin, std::pair<uint64_t, uint64_t>, OriginHash> lastOperands_;
+  std::unordered_map<uint32_t, Operation> operations_;                     // by shape
+  std::map<std::pair<uint32_t, format::Origin>, uint64_t> churnAtHandle_;  // by thread and line
+  std::map<uint32_t, std::map<uint64_t, uint64_t>> temporaries_;  // by shape: each new high by time
 
   uint64_t passes_ = 0;
   uint64_t forwardPasses_ = 0;  // each tensor begins one, unless it is known to continue one
@@ -175,6 +192,8 @@ class LoopTracker : public ReplayObserver {
   const Site* refused_ = nullptr;
   uint64_t refusedBytes_ = 0;
   std::optional<TensorShape> refusedShape_;
+  std::string refusedFunction_;
+  uint64_t refusedTemporaries_ = 0;
 };
 
 }  // namespace cuwhy

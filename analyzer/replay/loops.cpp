@@ -54,12 +54,15 @@ void RefusalTrackers::addFindings(const SnapshotRequest& request, Symbols& symbo
     const CodeRole& role = process_.roles.of(origin->pythonStack);
     facts.failure->buildsModel =
         role.makesParameters || (role.isInOptimizer && process_.steps.step().value_or(1) == 1);
-    // A function's temporaries are not one of its line's tensors. XLA's in TensorFlow have only
-    // the function's name.
+    // Not every pool tells a function's temporaries, but they have a name and no shape.
     const Bytes bytes = facts.failure->requested;
     const bool isScratch = facts.failure->poolFigure("temporaries") == bytes ||
                            (!shape && !facts.failure->label.empty());
-    loops_.addRefusal(*origin, isScratch ? 0 : bytes.value_or(0), shape);
+    if (isScratch) {
+      loops_.addRefusedTemporaries(*origin, bytes.value_or(0), facts.failure->label);
+    } else {
+      loops_.addRefusal(*origin, bytes.value_or(0), shape);
+    }
     joined = joins_.leakAtRefusal(*origin, shape, symbols);
     facts.kvCache = caches_.cacheAtRefusal(*origin, shape, symbols);
     facts.readSize = readSizes_.sizeAtRefusal(*origin, shape, symbols);

@@ -7,6 +7,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 #include <utility>
 
 namespace cuwhy::format {
@@ -61,6 +62,9 @@ constexpr bool isDefinition(RecordType type) {
 // this bit. Its definition is written again in each chunk that uses it, and past the bound it is
 // kept only while the summary refers to it.
 constexpr uint32_t kLateBit = 1U << 31;
+
+// The label of the blocks on which a compiler tries its kernels.
+constexpr std::string_view kAutotuning = "autotuning";
 
 constexpr bool isLateId(uint64_t id) { return id >> 31 == 1; }
 

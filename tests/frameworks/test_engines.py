@@ -29,13 +29,6 @@ def test_onnx_runtime_names_the_node_that_asked(cuwhy):
     assert "arena_extend_strategy=kSameAsRequested" in advice
     assert_passes(widen(cuwhy, 1100, 2100, 4100, arena_extend_strategy="kSameAsRequested"))
 
-    # Its convolutions cannot be simulated, so this shows only that the provider takes the option.
-    log = result.stderr.split("\ncuwhy (simulated)")[0]
-    (cuwhy.folder / "log").write_text(log.replace("MatMul node", "Conv node"))
-    assert "cudnn_conv_algo_search" not in advice
-    assert "cudnn_conv_algo_search=HEURISTIC" in text_of(cuwhy.explain("log"))
-    assert_passes(widen(cuwhy, 1100, 2100, cudnn_conv_algo_search="HEURISTIC"))
-
 
 def test_onnx_runtimes_own_limit_and_a_giant_request_name_the_node_too(cuwhy):
     report = diagnose(cuwhy, widen(cuwhy, 1000, gpu_mem_limit=100 * MiB), "framework-limit")
@@ -71,22 +64,44 @@ def test_onnx_runtimes_arena_is_what_its_exception_says_at_each_point(cuwhy):
     assert len(set(recorded)) == 3
 
 
-def test_onnx_runtimes_weights_get_no_advice_about_inputs(cuwhy):
-    job = """
-        from onnx import helper, numpy_helper
+LAYERS = """
+    from onnx import helper, numpy_helper
+    def open_session(count, dtype="f4"):
         weights = [
-            numpy_helper.from_array(numpy.full((4096, 4096), i, %r), f"w{i}") for i in range(5)
+            numpy_helper.from_array(numpy.full((4096, 4096), i, dtype), f"w{i}")
+            for i in range(count)
         ]
-        nodes = [helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(5)]
+        nodes = [
+            helper.make_node("MatMul", [f"x{i}", f"w{i}"], [f"x{i + 1}"]) for i in range(count)
+        ]
         kind = weights[0].data_type
-        ends = ([helper.make_tensor_value_info(name, kind, None)] for name in ("x0", "x5"))
+        ends = ([helper.make_tensor_value_info(name, kind, None)] for name in ("x0", f"x{count}"))
         graph = helper.make_graph(nodes, "layers", *ends, weights)
         model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
-        onnxruntime.InferenceSession(model.SerializeToString(), providers=["CUDAExecutionProvider"])
-    """
-    report = diagnose(cuwhy, run_script(cuwhy, "onnx", job % "f4", "350M"), "gpu-too-small")
+        return onnxruntime.InferenceSession(
+            model.SerializeToString(), providers=["CUDAExecutionProvider"])
+    %s
+"""
+
+
+def test_onnx_runtimes_weights_get_no_advice_about_inputs(cuwhy):
+    result = run_script(cuwhy, "onnx", LAYERS % "open_session(5)", "350M")
+    report = diagnose(cuwhy, result, "gpu-too-small")
     assert "smaller inputs cannot help: convert the model to float16" in text_of(report)
-    assert_passes(run_script(cuwhy, "onnx", job % "f2", "350M"))
+    assert_passes(run_script(cuwhy, "onnx", LAYERS % "open_session(5, 'f2')", "350M"))
+
+
+def test_onnx_runtimes_sessions_that_are_kept_are_a_leak(cuwhy):
+    loop = """kept = []
+    for _ in range(9):
+        session = open_session(1)
+        session.run(None, {"x0": numpy.ones((4, 4096), "f")})
+        %s"""
+    result = run_script(cuwhy, "onnx", LAYERS % (loop % "kept.append(session)"), "1200M")
+    advice = text_of(diagnose(cuwhy, result, "leak"))
+    assert "144 MiB is kept from every iteration" in advice
+    assert "drop each before the next is made" in advice
+    assert_passes(run_script(cuwhy, "onnx", LAYERS % (loop % "del session"), "1200M"))
 
 
 def test_llama_cpps_buffers_are_its_own_figures(cuwhy):

@@ -3,7 +3,7 @@
 import pytest
 from cures import assert_passes, diagnose
 from engines import run_script
-from support import MiB, text_of
+from support import MiB, text_of, verdict_of
 
 
 def run(cuwhy, job, gpu="1G"):
@@ -44,6 +44,29 @@ def test_a_wider_layer_is_no_input_that_grew(cuwhy, library):
 def test_a_larger_batch_is_told_from_that(cuwhy):
     result = apply_layers(cuwhy, "plain", [8, 64, 4096], [1024, 4096, 65536])
     assert "from 4096 to 65536 in dimension 0" in text_of(diagnose(cuwhy, result, "input-grew"))
+
+
+def test_temporaries_that_grow_with_the_batch_are_its_growth(cuwhy):
+    job = """
+        weight = jnp.zeros((16, 8192))
+        model = jax.jit(lambda x: jnp.cumsum(jnp.tanh(x @ weight), axis=1).max(axis=0))
+        for rows in (1024, 1024, 1024, 24576):
+            model(jnp.zeros((rows, 16))).block_until_ready()
+    """
+    advice = text_of(diagnose(cuwhy, run(cuwhy, job), "input-grew"))
+    assert "Keep dimension 0 at 1024 or less" in advice
+
+
+def test_a_loop_that_keeps_random_matrices_may_be_making_weights(cuwhy):
+    job = """
+        keys = jax.random.split(jax.random.key(0), 11)
+        jax.block_until_ready([0.01 * jax.random.normal(key, (4096, 4096)) for key in keys])
+    """
+    assert run(cuwhy, job).returncode == 1
+    report = cuwhy.explain()
+    assert verdict_of(report) == ("leak", "possible")
+    assert "64.0 MiB is kept from every iteration" in text_of(report)
+    assert "If these are weights" in report["verdict"]["fixes"][0]["text"]
 
 
 MODELS = {

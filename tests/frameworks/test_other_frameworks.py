@@ -298,6 +298,13 @@ def test_a_loop_of_kernels_that_keeps_its_arrays_leaks(cuwhy, framework, to_host
     assert_passes(run_script(cuwhy, framework, LEAKS[framework] % f"{to_host}[0, 0]"))
 
 
+def test_fields_that_a_loop_makes_are_a_leak_although_nothing_keeps_them(cuwhy):
+    job = "for _ in range(20): ti.%s(ti.f32, (4096, 4096)).fill(1)"
+    report = diagnose(cuwhy, run_script(cuwhy, "taichi", job % "field"), "leak")
+    assert "use ti.ndarray" in text_of(report)
+    assert_passes(run_script(cuwhy, "taichi", job % "ndarray"))
+
+
 def test_the_few_bytes_that_taichi_starts_with_are_no_grown_input(cuwhy):
     job = "frames = [ti.ndarray(ti.f32, (2048, 2048)) for _ in range(70)]"
     report = diagnose(cuwhy, run_script(cuwhy, "taichi", job), "gpu-too-small")

@@ -118,7 +118,6 @@ def test_a_leak_on_its_own_threads_is_named_by_its_operator(cuwhy):
     assert_passes(run_script(cuwhy, "tensorflow", job % "(shifted * 2).numpy()[0, 0]"))
 
 
-@pytest.mark.exhaustive
 def test_each_way_to_shrink_activations_works(cuwhy):
     job = """
         tf.keras.mixed_precision.set_global_policy({policy!r})
@@ -165,7 +164,6 @@ def fit_keras(cuwhy, layers, optimizer="adam", models=1, then="pass"):
     return run_script(cuwhy, "tensorflow", job)
 
 
-@pytest.mark.exhaustive
 def test_models_that_are_kept_from_each_fold_are_a_leak(cuwhy):
     report = diagnose(cuwhy, fit_keras(cuwhy, 4, models=6, then="finished.append(model)"), "leak")
     assert "clear_session()" in text_of(report)
@@ -206,7 +204,6 @@ KERAS_MODEL = """
 """
 
 
-@pytest.mark.exhaustive
 def test_a_data_set_that_cannot_be_copied_to_the_gpu_stays_on_the_host(cuwhy):
     start = KERAS_MODEL % (1024, 8)
     start += "    data = numpy.zeros((300000, 1024), 'f'), numpy.zeros((300000, 8), 'f')\n"
@@ -281,12 +278,27 @@ def test_one_pass_is_neither_a_leak_nor_an_input_that_grew(cuwhy, name):
     assert "JAX" not in text_of(report)
 
 
-def test_a_graph_that_is_run_on_a_longer_input_is_told_from_that(cuwhy):
-    job = """
+@pytest.mark.parametrize("option", ["reduce_retracing", "jit_compile"])
+def test_a_graph_that_is_run_on_a_longer_input_is_told_from_that(cuwhy, option):
+    job = f"""
         weight = tf.zeros((16, 8192))
-        model = tf.function(lambda x: tf.nn.relu(x @ weight), reduce_retracing=True)
+        model = tf.function(lambda x: tf.nn.relu(x @ weight), {option}=True)
         for rows in (1024, 1024, 1024, 24576):
             model(tf.zeros((rows, 16)))
     """
     report = diagnose(cuwhy, run_script(cuwhy, "tensorflow", job), "input-grew")
     assert "from 1024 to 24576 in dimension 0" in text_of(report)
+
+
+def test_a_refusal_in_xlas_trials_is_not_the_pools_first_block(cuwhy):
+    job = """
+        weight = tf.zeros((16, 8192))
+        tf.function(lambda x: tf.nn.relu(x @ weight), jit_compile=True)(tf.zeros((%d, 16)))
+    """
+    result = run_script(cuwhy, "tensorflow", job % 24576)
+    report = diagnose(cuwhy, result, "gpu-too-small")
+    assert (report["failure"]["name"], report["failure"]["requested"]) == ("autotuning", 784 * MiB)
+    assert "a smaller batch" in text_of(report)
+    (cuwhy.folder / "log").write_text(result.stderr.split("\ncuwhy (simulated)")[0])
+    assert "JAX" not in text_of(report) + text_of(cuwhy.explain("log"))
+    assert_passes(run_script(cuwhy, "tensorflow", job % 2048))

@@ -336,7 +336,7 @@ Handle compile(void* arguments) {
   const Handle error = realFunction(Slot::Compile)(arguments);
   if (error == nullptr) return nullptr;
   record([&](Log& log) {
-    const TensorLabel label{.name = "autotuning", .hasShape = false};
+    const TensorLabel label{.name = format::kAutotuning, .hasShape = false};
     recordIfRefused(log, error, {.label = &label}, nullptr);
   });
   return error;

@@ -69,9 +69,10 @@ int deviceOf(GpuAllocator& allocator, const void* block) {
 
 // Runs `work` with what is known of the block that this thread is asking for.
 template <class Work>
-void withRequest(const void* library, const Work& work) {
+void withRequest(const void* library, bool isTrial, const Work& work) {
   const auto sizes = newTensor != nullptr ? sizesOf(newTensor->shape, library) : std::nullopt;
-  const TensorLabel label{.name = runningOperator(library).name, .hasShape = sizes.has_value()};
+  const TensorLabel label{.name = isTrial ? format::kAutotuning : runningOperator(library).name,
+                          .hasShape = sizes.has_value()};
   TensorRequest request{.label = &label};
   if (sizes) {
     request.sizes = *sizes;
@@ -103,7 +104,7 @@ void recordWaitingResult() {
   Log* log = Process::current().logIfOpen();
   if (log == nullptr) return;
   ownWork([&] {
-    withRequest(result.library, [&] {
+    withRequest(result.library, false, [&] {
       TensorRequest& request = *cuwhyThread.tensorRequest;
       const TensorLabel shapeless{.name = request.label->name, .hasShape = false};
       if (denseBytes(request) != result.askedBytes) request = {.label = &shapeless};
@@ -148,8 +149,8 @@ void noteAllocator(const void* object, uint64_t limit, const std::string& name) 
 ALLOCATOR_HOOK(makeAllocator, "C1")
 ALLOCATOR_HOOK(makeAllocatorAsBase, "C2")
 
-// `retries` is the first of the request's attributes. It is off for memory that the caller can do
-// without.
+// `retries` is the first of the request's attributes. It is off for memory that an operator can do
+// without, and for XLA's trials of its kernels, of which one at least must succeed.
 NEAREST_HOOK(void*, allocate, "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE",
              const void* object, Word alignment, uint64_t bytes, const char& retries) {
   const void* library = vtableOf(object);
@@ -159,9 +160,11 @@ NEAREST_HOOK(void*, allocate, "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20Alloc
   const InPool inPool(pool);
   void* block = real_allocate(library)(object, alignment, bytes, retries);
   Log* log = Process::current().logIfOpen();
-  if (log == nullptr || (block == nullptr && retries == 0)) return block;
+  if (log == nullptr) return block;
   ownWork([&] {
-    withRequest(library, [&] {
+    const bool isTrial = retries == 0 && runningOperator(library).name.empty();
+    if (block == nullptr && retries == 0 && !isTrial) return;
+    withRequest(library, isTrial, [&] {
       if (block == nullptr) return refuse(*log, *allocator, bytes, library);
       const uint64_t whole = sizeOfBlock(object, block, bytes);
       const int device = deviceOf(*allocator, block);
