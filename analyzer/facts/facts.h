@@ -165,6 +165,7 @@ struct Memory {
   uint64_t rounding = 0;          // what the driver has added to the job's blocks
   size_t process = 0;             // whose view this is, and when
   uint64_t time = 0;
+  bool isAtError = false;  // and not at the peak
 
   uint64_t jobBytes() const {
     return siblingProcesses.value_or(0) + direct.value_or(0) + tensors.value_or(0) +

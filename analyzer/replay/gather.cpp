@@ -158,6 +158,7 @@ GpuPeak replayMemory(Replay& replay, const std::vector<ProcessScan>& scans,
   if (!facts.failure) addFastestLeak(loops, symbols, facts);
   loops.clear();
   if (snapshot) addSnapshot(*snapshot, request->moment, replay, symbols, facts);
+  if (facts.memory) facts.memory->isAtError = request.has_value();
   return peaks.peak();
 }
 

@@ -117,4 +117,9 @@ std::string shortName(const std::string& name) {
   return std::string(text);
 }
 
+std::string shortPath(const std::string& path) {
+  constexpr size_t kLongest = 60;
+  return path.size() > kLongest ? path.substr(0, path.find("._")) : path;
+}
+
 }  // namespace cuwhy

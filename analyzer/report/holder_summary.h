@@ -32,4 +32,7 @@ HolderSummary summariseHolders(const std::vector<Holder>& holders, size_t mostLi
 // "base_model.model.model.layers.*.mlp.up_proj" becomes "layers.*.mlp.up_proj".
 std::string shortName(const std::string& name);
 
+// A keeper's long path ends at its first private attribute: "dataset._input._input" is "dataset".
+std::string shortPath(const std::string& path);
+
 }  // namespace cuwhy

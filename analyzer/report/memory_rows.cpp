@@ -103,7 +103,11 @@ Row holderRow(const HolderLine& line, const Facts& facts) {
                                                        : name + " (" + line.owner + ")")}};
   // A name or a keeper says more than the line, which is then shown only if there is room.
   const bool namesKeeper = isKeeperWorthNaming(line, facts);
-  if (namesKeeper) row.cells.emplace_back(tr("kept by {keeper}", line.keeper->text()));
+  if (namesKeeper) {
+    Keeper keeper = *line.keeper;
+    keeper.path = shortPath(keeper.path);
+    row.cells.emplace_back(tr("kept by {keeper}", keeper.text()));
+  }
   if (!isNamed && !namesKeeper && line.owner.empty()) {
     row.cells.emplace_back(place);
   } else if (holder.category == Category::Activation || holder.category == Category::Other) {
@@ -149,8 +153,9 @@ Rows memoryRows(const Facts& facts, const Text& when) {
   const Memory& memory = *facts.memory;
   Rows rows;
   if (memory.total.value_or(0) != 0) {
-    rows.push_back({{verbatim(formatSize(*memory.total)), gaugeOf(memory),
-                     facts.failure || !facts.place.node.empty() ? Text() : when}});
+    rows.push_back(
+        {{verbatim(formatSize(*memory.total)), gaugeOf(memory),
+          facts.failure || memory.isAtError || !facts.place.node.empty() ? Text() : when}});
   }
   addSizeRow(rows, memory.tensors,
              !facts.coverage.run ? tr("in use, in the framework's pool") : describeTensors(facts));

@@ -16,6 +16,21 @@ def test_live_bytes_are_jaxs_bytes_in_use(cuwhy):
     assert sum(theirs == ours for theirs, ours in zip(own, recorded)) >= 4
 
 
+def test_an_array_in_a_block_that_is_not_split_has_its_own_size(cuwhy):
+    job = """
+        import time
+        def make(mebibytes):
+            return jnp.zeros(mebibytes << 18).block_until_ready()
+        hole, after = make(100), make(10)
+        del hole
+        smaller = make(60)
+        print("counter", time.time(), sum(each.nbytes for each in jax.live_arrays()))
+        print("counter", time.time(), jax.devices()[0].memory_stats()["bytes_in_use"])
+    """
+    own, recorded = compare_counters(cuwhy, run_script(cuwhy, "jax", job))
+    assert [size // MiB for size in (*own, recorded[0])] == [70, 110, 70]
+
+
 def test_a_leak_has_its_keeper(cuwhy):
     report = diagnose(cuwhy, jax(cuwhy, "256M", "leak", 512), "leak")
     kept = report["holders"][0]

@@ -33,6 +33,7 @@ def test_the_advised_length_fits_and_its_memory_is_as_it_says(cuwhy):
 def test_the_advised_share_fits_beside_a_neighbour(cuwhy):
     neighbour = "--sim-neighbour=python=5G"
     report = diagnose(cuwhy, vllm(cuwhy, "8G", 2048, 0.9, neighbour), "other-processes")
+    assert "at the peak" not in cuwhy("explain").stdout
     assert_passes(vllm(cuwhy, "8G", 2048, value_in(report, "fraction"), neighbour))
 
 

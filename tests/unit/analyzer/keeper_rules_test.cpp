@@ -97,6 +97,13 @@ TEST(HolderSummary, GivesAllParametersOneLineAndLosesNoBytes) {
   EXPECT_EQ(summary.rest.bytes, 1_MiB);
 }
 
+TEST(HolderSummary, ALongKeeperLosesALibrarysPrivateAttributes) {
+  EXPECT_EQ(
+      shortPath("run.batches._distributed_dataset._input_dataset._input_dataset._datasets[1]"),
+      "run.batches");
+  EXPECT_EQ(shortPath("meter._history"), "meter._history");
+}
+
 TEST(HolderSummary, ALongNameLosesItsWrappers) {
   EXPECT_EQ(shortName("base_model.model.model.layers.*.mlp.up_proj"), "layers.*.mlp.up_proj");
   EXPECT_EQ(shortName("transformer.h.*.mlp.act"), "transformer.h.*.mlp.act");
