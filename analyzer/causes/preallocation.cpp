@@ -54,8 +54,8 @@ Answer rules::refusedUpFrontBlock(const Shortage& shortage) {
     return finding;
   }
   const Framework* framework = ownerOfRefusedBlock(shortage);
-  if (framework == shortage.facts.poolOwner && shortage.memory.tensors.value_or(0) != 0 &&
-      framework != nullptr && framework->pool == Framework::Pool::Arena)
+  if (framework != nullptr && framework == shortage.facts.poolOwner &&
+      framework->pool == Framework::Pool::Arena && shortage.memory.tensors.value_or(0) != 0)
     return No{"its pool is in use already, and only tried to grow"};
   const auto fix = fixFor(framework, Remedy::ResizeUpFrontBlock, shortage.facts, {.bytes = room});
   if (!fix) return No{"the request is no framework's up-front block, or no smaller one fits"};

@@ -168,8 +168,10 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
           (site.origin.isWithoutGrad() || !site.hasGradients) && site.loop != Loop::Step;
     }
   }
-  leak.mayBeWeights = largest != nullptr && leak.loop == Loop::Round && !leak.isOfModels &&
-                      passes_ == 0 && gemms_ == 0 && isMadeOfRandomNumbers(*largest);
+  constexpr uint64_t kMostLayers = 200;
+  leak.mayBeWeights = leak.times <= kMostLayers && largest != nullptr && leak.loop == Loop::Round &&
+                      !leak.isOfModels && passes_ == 0 && gemms_ == 0 &&
+                      isMadeOfRandomNumbers(*largest);
   leak.hasEnded = largest != nullptr && leak.loop != Loop::Step && isLastLineNew();
   std::ranges::stable_sort(leak.lines, std::greater{}, &LeakingLine::bytes);
   return largest != nullptr ? std::optional(leak) : std::nullopt;
@@ -190,13 +192,12 @@ std::set<int64_t> LoopTracker::widthsOfWeights(int64_t batch) const {
 }
 
 // Beyond what the refused function took before that input grew. 0 if the input cannot explain it.
-uint64_t LoopTracker::growthOfTemporaries(const Line& input) const {
+double LoopTracker::growthOfTemporaries(const Line& input) const {
   const double factor =
       static_cast<double>(input.latest.bytes) / static_cast<double>(input.greatest.bytes);
+  const auto refused = static_cast<double>(refusedTemporaries_);
   // A new shape is compiled anew, and tried on arrays of its size.
-  if (refusedFunction_ == format::kAutotuning)
-    return refusedTemporaries_ -
-           static_cast<uint64_t>(static_cast<double>(refusedTemporaries_) / factor);
+  if (refusedFunction_ == format::kAutotuning) return refused - refused / factor;
   // A function may be traced anew for each shape, and numbered.
   const auto nameIn = [](const std::string& label) {
     return label.substr(0, label.find_last_not_of("0123456789") + 1);
@@ -208,9 +209,8 @@ uint64_t LoopTracker::growthOfTemporaries(const Line& input) const {
       earlier = std::max(earlier, std::prev(later)->second);
   }
   // Attention grows with the square of its input.
-  const bool isExplained = static_cast<double>(refusedTemporaries_) <=
-                           2 * factor * factor * static_cast<double>(earlier);
-  return isExplained ? minusOrZero(refusedTemporaries_, earlier) : 0;
+  const bool isExplained = refused <= 2 * factor * factor * static_cast<double>(earlier);
+  return isExplained ? static_cast<double>(minusOrZero(refusedTemporaries_, earlier)) : 0;
 }
 
 std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
@@ -255,7 +255,7 @@ std::optional<GrownInput> LoopTracker::grownInput(Symbols& symbols) const {
     }
   }
   if (shown == nullptr) return std::nullopt;
-  excessBytes += static_cast<double>(growthOfTemporaries(*shown));
+  excessBytes += growthOfTemporaries(*shown);
   return GrownInput{symbols.stackOf(definitions_, shown->site->origin),
                     definitions_.shape(shown->greatest.shape),
                     shapeOf(*shown),

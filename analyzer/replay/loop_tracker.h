@@ -23,7 +23,7 @@ class LoopTracker : public ReplayObserver {
 
   // The request that ended the job counts as its line's latest.
   void addRefusal(const format::Origin& origin, uint64_t bytes, std::optional<TensorShape> shape);
-  // Unless it was for a compiled function's temporaries, which are no line's tensor.
+  // In place of that, for a compiled function's temporaries, which are no line's tensor.
   void addRefusedTemporaries(const format::Origin& origin, uint64_t bytes,
                              const std::string& label);
 
@@ -136,7 +136,7 @@ class LoopTracker : public ReplayObserver {
   void noteTemporaries(const format::BlockBegin& block);
   const Operation& operationOf(uint32_t shape);
   std::set<int64_t> widthsOfWeights(int64_t batch) const;
-  uint64_t growthOfTemporaries(const Line& input) const;
+  double growthOfTemporaries(const Line& input) const;
   bool isMadeOfRandomNumbers(const Site& site) const;
   void endGraphs();
   bool trains(const Caller& caller) const;
