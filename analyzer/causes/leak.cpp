@@ -178,14 +178,16 @@ Answer leakOfAtLeast(uint64_t leastBytes, const Shortage& shortage) {
   }
   if (const auto kept = keeperOf(leak, facts))
     finding.evidence.push_back(describeKeeper(*kept, facts));
-  finding.fixes = {{sentences({stopLeak(leak, facts), tr("A larger GPU would only fail later.")})}};
+  const Text stop = stopLeak(leak, facts);
   if (leak.mayBeWeights) {
     finding.confidence = Confidence::Possible;
     finding.evidence.push_back(
         tr("The loop draws random numbers of that shape, so it may be making a model's weights."));
     finding.fixes = {{tr("If these are weights, the model does not fit: make them in half "
                          "precision, or use a larger GPU.")},
-                     {stopLeak(leak, facts)}};
+                     {stop}};
+  } else {
+    finding.fixes = {{sentences({stop, tr("A larger GPU would only fail later.")})}};
   }
   return finding;
 }

@@ -163,7 +163,6 @@ constexpr std::array kDeviceMessages = std::to_array<MessageForm>({
 
 }  // namespace
 
-// The first capability in the message is the least that will do.
 bool readLeastCapability(const SearchText& text, const SearchText& /*around*/,
                          ErrorReport& report) {
   for (const char* lead : {"at least", "capability is", "capability", ".target"}) {

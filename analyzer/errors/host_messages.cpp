@@ -325,7 +325,6 @@ constexpr std::array kHostMessages = std::to_array<MessageForm>({
 
 }  // namespace
 
-// "you tried to allocate 900 bytes", "buffer of size 900"
 bool readRamRequest(const SearchText& whole, const SearchText& /*around*/, ErrorReport& report) {
   const SearchText text = whole.part(0, 120);
   report.host.requested =

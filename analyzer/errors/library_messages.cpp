@@ -232,7 +232,6 @@ bool readMissingFileAfter(const SearchText& text, const SearchText& around, Erro
   return !files.empty() && setMissingLibrary(files.front(), around, report);
 }
 
-// For common words, which count only if the file follows at once.
 bool readMissingFileNext(const SearchText& text, const SearchText& around, ErrorReport& report) {
   return readMissingFileAfter(text.part(0, 60), around, report);
 }

@@ -177,6 +177,7 @@ std::optional<Leak> LoopTracker::leak(Symbols& symbols) const {
   return largest != nullptr ? std::optional(leak) : std::nullopt;
 }
 
+// A tensor that begins with the batch's size is taken for a weight only if it is known to be one.
 std::set<int64_t> LoopTracker::widthsOfWeights(int64_t batch) const {
   std::set<int64_t> widths;
   process_.blocks.forEach([&](const LiveBlock& live) {

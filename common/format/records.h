@@ -63,10 +63,10 @@ constexpr bool isDefinition(RecordType type) {
 // kept only while the summary refers to it.
 constexpr uint32_t kLateBit = 1U << 31;
 
+constexpr bool isLateId(uint64_t id) { return id >> 31 == 1; }
+
 // The label of the blocks on which a compiler tries its kernels.
 constexpr std::string_view kAutotuning = "autotuning";
-
-constexpr bool isLateId(uint64_t id) { return id >> 31 == 1; }
 
 struct RecordHeader {
   RecordType type = RecordType::Vacant;
