@@ -18,6 +18,7 @@
 #include "errors/launchers.h"
 #include "errors/parse_error.h"
 #include "errors/traceback.h"
+#include "facts/framework.h"
 
 namespace cuwhy {
 namespace {
@@ -158,14 +159,20 @@ Marks findMarks(const LogText& log, const Messages& messages) {
   return marks;
 }
 
-// TensorFlow prints these at each start, also where its GPU works.
-bool isStartUpNoise(const LogText& log, size_t place) {
-  return SearchText(log.wordsAt(place))
-      .hasAny(
-          {"Unable to register cu", "TF-TRT Warning", "libnvinfer", "missing libraries mentioned"});
+bool hasFrameworksWords(std::string line, std::vector<std::string_view> Framework::* list,
+                        const Messages& messages) {
+  const SearchText text(std::move(line));
+  return std::ranges::any_of(messages.frameworks, [&](const Framework* framework) {
+    return std::ranges::any_of(framework->*list,
+                               [&](std::string_view words) { return text.has(words); });
+  });
 }
 
-bool isInWarning(const LogText& log, size_t place) {
+bool isStartUpNoise(const LogText& log, size_t place, const Messages& messages) {
+  return hasFrameworksWords(log.wordsAt(place), &Framework::startUpNoise, messages);
+}
+
+bool isInWarning(const LogText& log, size_t place, const Messages& messages) {
   const LogLine& line = log.lineAt(place);
   const std::string_view words = withoutLeadingSpace(line.text).substr(0, 400);
   // Some collectors call every line of the standard error a warning.
@@ -176,8 +183,8 @@ bool isInWarning(const LogText& log, size_t place) {
                         contains(words, "WARNING") || contains(words, "level=WARN");
   return line.isWarning || hasLevel || contains(words, "Warning:") || contains(words, "warning:") ||
          (above != nullptr && withoutTrailingSpace(above->text).ends_with("Warning:")) ||
-         SearchText(std::string(words)).has("Could not load dynamic library") ||
-         isStartUpNoise(log, place);
+         hasFrameworksWords(std::string(words), &Framework::warnings, messages) ||
+         isStartUpNoise(log, place, messages);
 }
 
 bool isRetried(const LogText& log, size_t place) {
@@ -221,13 +228,13 @@ std::optional<size_t> dropSurvived(const LogText& log, const Endings& endings,
       endings.reported && (endings.isKilledByHost() || endings.reported->signal == SIGTERM);
   // No warning about the set-up explains a later lack of memory or time-out.
   const auto outweighing = std::ranges::find_if(marks, [&](const ChosenError& mark) {
-    return (isRefusalOfMemory(mark) || isTimeout(mark)) && !isInWarning(log, mark.place);
+    return (isRefusalOfMemory(mark) || isTimeout(mark)) && !isInWarning(log, mark.place, messages);
   });
   const size_t outweighedBefore = outweighing != marks.end() ? outweighing->place : 0;
 
   std::optional<size_t> doubtful;
   std::erase_if(marks, [&](const ChosenError& mark) {
-    const bool isWarning = isInWarning(log, mark.place);
+    const bool isWarning = isInWarning(log, mark.place, messages);
     if (!isWarning && !isRetried(log, mark.place)) return false;
     const bool isMild = isWarning && !isRefusalOfMemory(mark);
     if (isMild && mark.place < outweighedBefore && !isTimeout(mark)) return true;
@@ -235,8 +242,8 @@ std::optional<size_t> dropSurvived(const LogText& log, const Endings& endings,
         own != nullptr && mark.place < own->place && (isMild || !own->isGeneric());
     const bool isKilledLater = isKilled && mark.place < endings.reported->place;
     if (!isRaisedLater && !isKilledLater) return false;
-    const bool isHarmless =
-        isStartUpNoise(log, mark.place) || (isMild && (!isRaisedLater || own->isPlainMistake()));
+    const bool isHarmless = isStartUpNoise(log, mark.place, messages) ||
+                            (isMild && (!isRaisedLater || own->isPlainMistake()));
     if (!isHarmless && !doubtful) doubtful = mark.place;
     return true;
   });
@@ -340,8 +347,8 @@ std::optional<ChosenError> preferUnknownGpuError(const LogText& log,
     return chosen;
   // With no error at all, a warning about the GPU is what the text was pasted for.
   auto unknown = findUnknownGpuError(log.text(), !chosen);
-  if (!unknown || isStartUpNoise(log, unknown->place)) return chosen;
-  if (isInWarning(log, unknown->place) || isRetried(log, unknown->place) ||
+  if (!unknown || isStartUpNoise(log, unknown->place, messages)) return chosen;
+  if (isInWarning(log, unknown->place, messages) || isRetried(log, unknown->place) ||
       isIgnoredByPython(log, unknown->place)) {
     if (chosen) return chosen;
     unknown->report.kinds.insert(ErrorKind::OnlyWarning);

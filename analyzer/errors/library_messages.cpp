@@ -59,18 +59,11 @@ bool isGpuLibrary(const std::string& file) {
 }
 
 bool setMissingLibrary(const std::string& file, const SearchText& around, ErrorReport& report) {
-  // TensorFlow looks for TensorRT and CUPTI, and torchvision for its decoder, whether needed or
-  // not.
-  const bool isTensorFlows = around.hasAny({"dlerror", "Could not load dynamic library"});
-  if (!isGpuLibrary(file) || around.hasAny({"Failed to load image Python", "paging file"}) ||
-      (isTensorFlows && (contains(file, "nvinfer") || contains(file, "cupti"))))
+  // torchvision looks for its decoder, whether needed or not.
+  if (!isGpuLibrary(file) || around.hasAny({"Failed to load image Python", "paging file"}))
     return false;
   if (!report.library.empty()) return true;
   report.library = file;
-  if (isTensorFlows) {
-    report.kinds.insert(ErrorKind::OnlyWarning);
-    report.weight = std::min(report.weight, 3);
-  }
   if (file == "libcuda.so.1" || file == "nvcuda.dll" || file.starts_with("libnvidia-ml") ||
       file == "nvml.dll")
     report.kinds.insert(ErrorKind::DriverMissing);
@@ -134,16 +127,8 @@ bool readUndefinedVersion(const SearchText& text, const SearchText& around, Erro
   return true;
 }
 
-// The words before the version that is there, and before the one that is wanted.
-struct VersionLeads {
-  const char* library;
-  const char* found;
-  const char* wanted;
-};
-
 constexpr std::array kVersionLeads = std::to_array<VersionLeads>({
-    {"cuDNN", "Loaded runtime CuDNN library", "source was compiled with"},  // TensorFlow and JAX
-    {"cuDNN", "found runtime version", "was compiled against"},             // PyTorch
+    {"cuDNN", "found runtime version", "was compiled against"},  // PyTorch
     {"cuDNN", "but linked against", "was compiled against"},
     {"CUDA", "detected CUDA version", "used to compile PyTorch"},
     {"CUDA", "Installed CUDA version", "torch was compiled with"},  // DeepSpeed
@@ -236,18 +221,23 @@ bool readMissingFileNext(const SearchText& text, const SearchText& around, Error
   return readMissingFileAfter(text.part(0, 60), around, report);
 }
 
-bool readVersions(const SearchText& text, const SearchText& around, ErrorReport& report) {
+bool setVersions(const VersionLeads& leads, const SearchText& text, const SearchText& around,
+                 ErrorReport& report) {
   const auto versionAfter = [&](const char* lead) {
     return leadingVersion((text.has(lead) ? text : around).after(lead));
   };
+  std::string found = versionAfter(leads.found);
+  std::string wanted = versionAfter(leads.wanted);
+  if (found.empty() || wanted.empty()) return false;
+  report.library = leads.library;
+  report.foundVersion = std::move(found);
+  report.wantedVersion = std::move(wanted);
+  return true;
+}
+
+bool readVersions(const SearchText& text, const SearchText& around, ErrorReport& report) {
   for (const VersionLeads& leads : kVersionLeads) {
-    std::string found = versionAfter(leads.found);
-    std::string wanted = versionAfter(leads.wanted);
-    if (found.empty() || wanted.empty()) continue;
-    report.library = leads.library;
-    report.foundVersion = std::move(found);
-    report.wantedVersion = std::move(wanted);
-    break;
+    if (setVersions(leads, text, around, report)) break;
   }
   return true;
 }

@@ -12,6 +12,16 @@ std::span<const MessageForm> libraryMessages();
 
 // The rest is for the rows in each framework's file.
 
+// The words before the version that is there, and before the one that is wanted.
+struct VersionLeads {
+  const char* library;
+  const char* found;
+  const char* wanted;
+};
+
+// False unless it finds both.
+bool setVersions(const VersionLeads& leads, const SearchText& text, const SearchText& around,
+                 ErrorReport& report);
 // "8.9.4", or "(8, 9, 4)".
 std::string leadingVersion(const SearchText& text);
 bool readMissingFileAfter(const SearchText& text, const SearchText& around, ErrorReport& report);

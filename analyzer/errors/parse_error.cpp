@@ -11,6 +11,19 @@
 namespace cuwhy {
 namespace {
 
+// False if this is not the row's error after all.
+bool readRow(const MessageForm& form, const SearchText& message, const SearchText& around,
+             const Messages& messages, ErrorReport& report) {
+  const ErrorReport before = report;
+  if (form.read != nullptr && !form.read(message, around, report)) return false;
+  if (form.kind != ErrorKind::None) report.kinds.insert(form.kind);
+  const bool stands = std::ranges::all_of(messages.frameworks, [&](const Framework* framework) {
+    return framework->reviewMessage == nullptr || framework->reviewMessage(around, report);
+  });
+  if (!stands) report = before;
+  return stands;
+}
+
 // From the most telling row that gives a status or figures.
 ErrorReport readFirstMessage(const std::string& words, const Messages& messages) {
   const SearchText text(words);
@@ -35,13 +48,12 @@ std::optional<ErrorReport> readMessageAt(const MessageForm& form, const SearchTe
   const SearchText message = text.part(place, place + kLongestMessage);
   ErrorReport report{.weight = form.weight};
   if (form.status != 0) report.status = form.status;
-  if (form.kind != ErrorKind::None) report.kinds.insert(form.kind);
   if (form.mayBeWarning && isWarning(message.lineSoFar())) {
     report.kinds.insert(ErrorKind::OnlyWarning);
     report.weight = 1;
   }
+  if (!readRow(form, message, around, messages, report)) return std::nullopt;
   if (form.read == nullptr) return report;
-  if (!form.read(message, around, report)) return std::nullopt;
   for (const auto& [sign, framework] : messages.signs) {
     if (report.framework == nullptr && report.status && around.has(sign))
       report.framework = framework;
@@ -63,7 +75,7 @@ void addKinds(const Exception& exception, const Messages& messages, bool mayBeBr
     // A warning just before an error is no part of it.
     if (form.mayBeWarning && !report.is(ErrorKind::OnlyWarning) && isWarning(message.lineSoFar()))
       continue;
-    if (form.read == nullptr || form.read(message, text, report)) report.kinds.insert(form.kind);
+    readRow(form, message, text, messages, report);
   }
   if (isAboutGpu(exception)) report.kinds.insert({ErrorKind::AboutGpu, ErrorKind::NamesGpu});
   if (namesOtherGpuApi(exception.message)) report.kinds.insert(ErrorKind::OtherGpuApi);

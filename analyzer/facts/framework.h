@@ -163,6 +163,10 @@ struct Framework {
   const char* name = "";
   std::vector<std::string> packages;  // Python packages and native libraries
   std::vector<MessageForm> messages;
+  // May change what any row has read. False if the words around it show that it is no error.
+  bool (*reviewMessage)(const SearchText& around, ErrorReport& report) = nullptr;
+  std::vector<std::string_view> warnings;      // words of lines that it goes on after
+  std::vector<std::string_view> startUpNoise;  // likewise, but printed also where its GPU works
   std::vector<std::string_view> signs;  // words near a general message that show it to be its own
   std::vector<std::string_view> logSigns;  // words anywhere in a log that show that the job uses it
   // Adds the figures that it prints apart from its error.

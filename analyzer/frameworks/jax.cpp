@@ -1,4 +1,4 @@
-// JAX, and the messages of XLA, which TensorFlow prints too.
+// JAX.
 #include "base/text_lines.h"
 #include "errors/device_messages.h"
 #include "errors/library_messages.h"
@@ -8,14 +8,6 @@
 namespace cuwhy {
 
 namespace {
-
-// "Shared memory size limit exceeded: requested 131072, available: 101376"
-bool readXlaResource(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
-  report.resource = KernelResource::SharedMemory;
-  report.resourceNeeded = countAfter(text, "requested");
-  report.resourceLimit = countAfter(text, "available:");
-  return true;
-}
 
 // "Found cuSOLVER version 11405, but JAX was built against version 11502", and in later releases
 // "Outdated cuDNN installation found. Version JAX was built against: 8907 ... Installed version:"
@@ -33,32 +25,6 @@ bool readJaxVersions(const SearchText& text, const SearchText& around, ErrorRepo
         leadingVersion(wanted.startsWith("version") ? wanted.after("version") : wanted);
     break;
   }
-  return true;
-}
-
-bool readXla(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  if (around.hasAny({"Allocator (mklcpu)", "Allocator (cpu)", "memory space hbm", "not a failure"}))
-    return false;
-  const bool isTensorFlows =
-      around.hasAny({"ResourceExhaustedError", "[Op:", "tensorflow.python.framework.errors"}) ||
-      (around.has("tensorflow") && !around.has("RESOURCE_EXHAUSTED"));
-  const bool isJax = around.hasAny({"jax", "XlaRuntimeError"}) || !isTensorFlows;
-  setRefused(report, isJax ? &kJax : &kTensorFlow,
-             firstOf({text.after("allocate").leadingSize(), text.after("allocating").leadingSize(),
-                      text.after("request for").leadingSize()}));
-  report.kinds.insert(ErrorKind::OwnLimit);
-  return true;
-}
-
-bool readXlaWithSize(const SearchText& text, const SearchText& around, ErrorReport& report) {
-  return around.has("RESOURCE_EXHAUSTED") && readXla(text, around, report) && report.requested;
-}
-
-// After a refusal, XLA lists what the compiled function needs.
-bool readBufferStatistics(const SearchText& text, const SearchText& /*around*/,
-                          ErrorReport& report) {
-  setRefused(report, &kJax, text.after("total allocation:").leadingSize());
-  report.kinds.insert(ErrorKind::OwnLimit);
   return true;
 }
 
@@ -125,36 +91,14 @@ std::optional<Fix> jaxFix(Remedy remedy, const RemedyDetails& details, const Fac
 const Framework kJax{
     .name = "JAX",
     .packages = {"jax", "jaxlib", "jax_plugins"},
-    .messages = {{"Out of memory while trying to allocate", 7, ErrorKind::None, readXla},
-                 {"Failed to allocate request for", 7, ErrorKind::None, readXla},
-                 {"Out of memory allocating", 7, ErrorKind::None, readXlaWithSize},
-                 {"BufferAssignment OOM Debugging", 4, ErrorKind::None, readBufferStatistics},
-                 {"ran out of memory trying to allocate", 4, ErrorKind::None, readXla},
-                 unavailable("No visible GPU devices"),
-                 unavailable("No GPU/TPU found"),
+    .messages = {unavailable("No GPU/TPU found"),
                  errorOrWarning("CUDA-enabled jaxlib is not installed", 3,
                                 ErrorKind::PackageWithoutCuda),
-                 errorOrWarning("Shared memory size limit exceeded", 7, ErrorKind::KernelTooLarge,
-                                readXlaResource),
                  missing("Unable to load cuDNN. Is it installed"),
                  missing("Unable to load cuSPARSE. Is it installed"),
                  missing("Unable to load cuBLAS. Is it installed"),
                  missing("Unable to load cuSOLVER. Is it installed"),
-                 {"JAX was built against", 6, ErrorKind::LibraryMismatch, readJaxVersions},
-                 lacksToolkit("libdevice not found at"),
-                 lacksToolkit("find a suitable version of ptxas"),
-                 {"Loaded runtime CuDNN library", 7, ErrorKind::LibraryMismatch, readVersions},
-                 // The reason is in an earlier line, if at all.
-                 missing("DNN library is not found", nullptr, 2),
-                 missing("DNN library initialization failed", nullptr, 2),
-                 {"DNN library initialization failed", 0, ErrorKind::LibraryMismatch},
-                 {"DNN library initialization failed", 0, ErrorKind::LibraryCannotStart},
-                 {"Fail to find the dnn implementation", 2, ErrorKind::LibraryCannotStart},
-                 {"No algorithm worked!", 2, ErrorKind::LibraryCannotStart},
-                 {"GEMM launch failed", 2, ErrorKind::LibraryCannotStart},
-                 {"GEMV launch failed", 2, ErrorKind::LibraryCannotStart},
-                 {"StreamExecutor without BLAS support", 2, ErrorKind::LibraryCannotStart},
-                 {"No BLAS support for stream", 2, ErrorKind::LibraryCannotStart}},
+                 {"JAX was built against", 6, ErrorKind::LibraryMismatch, readJaxVersions}},
     .logSigns = {"XlaRuntimeError", "JaxRuntimeError"},
     .exceptions = {"XlaRuntimeError", "JaxRuntimeError"},
     .code = {{Code::DrawsRandomNumbers, "/jax/_src/random"}},

@@ -12,6 +12,8 @@ namespace cuwhy {
 
 namespace {
 
+constexpr const char* kCouldNotLoad = "Could not load dynamic library";
+
 bool readTensorFlow(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
   if (text.part(0, 250).hasAny({"by allocator cpu", "by allocator mklcpu"})) return false;
   setRefused(report, &kTensorFlow, std::nullopt);
@@ -36,6 +38,17 @@ bool readTensorFlow(const SearchText& text, const SearchText& /*around*/, ErrorR
   if (bytes != 0) report.requested = static_cast<uint64_t>(bytes);
   report.tensor = std::move(shape);
   return true;
+}
+
+// It goes on without a library that it cannot open, and looks for TensorRT and CUPTI whether needed
+// or not.
+bool reviewMissingLibrary(const SearchText& around, ErrorReport& report) {
+  if (!report.is(ErrorKind::LibraryMissing) || report.library.empty() ||
+      !around.hasAny({"dlerror", kCouldNotLoad}))
+    return true;
+  report.kinds.insert(ErrorKind::OnlyWarning);
+  report.weight = std::min(report.weight, 3);
+  return !containsAny(report.library, {"nvinfer", "cupti"});
 }
 
 // Before an error, its allocator prints its statistics.
@@ -128,10 +141,6 @@ const Framework kTensorFlow{
     .packages = {"tensorflow"},
     .messages = {{"OOM when allocating", 7, ErrorKind::None, readTensorFlow},
                  {"Failed to get convolution algorithm", 2, ErrorKind::LibraryCannotStart},
-                 {"Blas GEMM launch failed", 2, ErrorKind::LibraryCannotStart},
-                 {"Blas SGEMM launch failed", 2, ErrorKind::LibraryCannotStart},
-                 {"Blas xGEMM launch failed", 2, ErrorKind::LibraryCannotStart},
-                 {"No algorithm worked", 2, ErrorKind::LibraryCannotStart},
                  {"failed to allocate memory [Op:", 4, ErrorKind::None, readTensorFlow},
                  // The target of a copy was refused.
                  {"Dst tensor is not initialized", 4, ErrorKind::None, readTensorFlow},
@@ -141,11 +150,15 @@ const Framework kTensorFlow{
                  {"does not match DSO version", 6, ErrorKind::DriverPartsDiffer},
                  {"minimum required Cuda capability is", 3, ErrorKind::NeedsLaterGpu,
                   readLeastCapability},
-                 missing("Could not load dynamic library", readMissingFileNext),
+                 missing(kCouldNotLoad, readMissingFileNext),
                  missing("Could not find 'cudart", readMissingFileNext),
                  missing("Could not find 'cudnn", readMissingFileNext),
                  missing("Could not find 'nvcuda", readMissingFileNext),
                  missing("Cannot dlopen some GPU libraries", nullptr, 1)},
+    .reviewMessage = reviewMissingLibrary,
+    .warnings = {kCouldNotLoad},
+    .startUpNoise = {"Unable to register cu", "TF-TRT Warning", "libnvinfer",
+                     "missing libraries mentioned"},
     .logSigns = {"tensorflow.python.framework.errors", "Could not create cudnn handle",
                  "Failed to get convolution algorithm", "failed to create cublas handle",
                  "GEMM launch failed", "Dst tensor is not initialized"},
