@@ -83,15 +83,15 @@ def interleave(sides: dict[str, list[str]], count: int) -> Samples:
     return samples
 
 
-def mean_steps(sides: dict[str, list[str]], starts: int, steps_each: int = 4) -> Samples:
+def mean_steps(sides: dict[str, list[str]], options: Options, steps_each: int = 4) -> Samples:
     """One figure for each start. A shared machine's speed changes many times a second, so turns
-    are short; the mean still counts the work that a recorder does only now and then."""
+    are short and many; the mean still counts the work that a recorder does now and then."""
     samples: Samples = {name: [] for name in sides}
-    for _ in range(starts):
+    for _ in range(options.starts):
         steps: Samples = {name: [] for name in sides}
         # Until the ring is full, nothing is packed or written.
         with warm_workers(sides, 15 * steps_each) as workers:
-            for name in turns(sides, 80):
+            for name in turns(sides, options.turns):
                 workers[name](1)  # the other sides have emptied the caches
                 steps[name].append(workers[name](steps_each)[0])
         for name in sides:
@@ -141,7 +141,7 @@ def cost_of(*command: str) -> tuple[float, float]:
 def training(options: Options) -> None:
     job = [options.python, STEPS]
     sides = {"bare": BARE + job, "cuwhy": job, "peer": [*BARE, *job, "peer"]}
-    samples = mean_steps({name: [*WARNING, *sides[name]] for name in sides}, options.starts)
+    samples = mean_steps({name: [*WARNING, *sides[name]] for name in sides}, options)
     row("Training step, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", "1.05")
     row("with PyTorch's recorder", ratios(samples["peer"], samples["bare"]), "{:.3f}")
@@ -152,9 +152,9 @@ def training(options: Options) -> None:
     row(f"added for each of its {events} events", each, "{:.0f} ns")
 
 
-def compare_step(name: str, job: list[str], starts: int, steps_each: int, target: str) -> None:
+def compare_step(name: str, job: list[str], options: Options, steps_each: int, target: str) -> None:
     sides = {"bare": [*WARNING, *BARE, *job], "cuwhy": [*WARNING, *job]}
-    samples = mean_steps(sides, starts, steps_each)
+    samples = mean_steps(sides, options, steps_each)
     row(f"{name}, bare", [1e3 * each for each in samples["bare"]], "{:.2f} ms")
     row("with cuwhy", ratios(samples["cuwhy"], samples["bare"]), "{:.3f}", target)
 
@@ -164,7 +164,7 @@ def paddle(options: Options) -> None:
     with tempfile.TemporaryDirectory() as folder:
         variables = map("=".join, engines.paddle_environment(Path(folder)).items())
         job = [str(engines.PADDLE), str(ROOT / "tests/jobs/timed_paddle_steps.py")]
-        compare_step("Paddle's step", ["env", *variables, *job], options.starts, 4, "1.05")
+        compare_step("Paddle's step", ["env", *variables, *job], options, 4, "1.05")
 
 
 def jax(options: Options) -> None:
@@ -172,8 +172,8 @@ def jax(options: Options) -> None:
     # Choosing kernels takes a while at each start, and changes nothing here.
     job = ["env", "XLA_FLAGS=--xla_gpu_autotune_level=0", str(engines.JAX[0])]
     job.append(str(ROOT / "tests/jobs/timed_jax_steps.py"))
-    compare_step("JAX's step", [*job, "transformer"], options.starts, 20, "1.05")
-    compare_step("JAX's shortest step", [*job, "perceptron"], options.starts, 100, "")
+    compare_step("JAX's step", [*job, "transformer"], options, 20, "1.05")
+    compare_step("JAX's shortest step", [*job, "perceptron"], options, 100, "")
 
 
 def allocation(_: Options) -> None:
@@ -300,7 +300,9 @@ def main() -> None:
         help="an older build to compare `explain` with",
     )
     parser.add_argument("--scale", type=float, default=1, help="of the analyzer's dumps")
-    parser.add_argument("--starts", type=int, default=21, help="of each side of a step")
+    parser.add_argument("--starts", type=int, default=11, help="of each side of a step")
+    # With many more, JAX's history is full before the end, and its cost is no longer measured.
+    parser.add_argument("--turns", type=int, default=400, help="of each side after a start")
     options = parser.parse_args()
     cores = os.sched_getaffinity(0)
     print("| Work | Median | Quartiles | At most |\n|-|-|-|-|")
