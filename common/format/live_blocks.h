@@ -136,7 +136,8 @@ class LiveBlocks {
     return occupiesDevice(block.kind) ? &usage.deviceBytes : nullptr;
   }
 
-  static constexpr unsigned kFirstBits = 8;
+  // A few hundred blocks, as in a short step, then seldom share a chain.
+  static constexpr unsigned kFirstBits = 12;
 
   std::vector<Node*> chains_ = std::vector<Node*>(size_t{1} << kFirstBits);
   unsigned shift_ = 64 - kFirstBits;

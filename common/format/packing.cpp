@@ -17,6 +17,7 @@ constexpr size_t kWord = sizeof(uint64_t);
 constexpr size_t kTimeWord = 1;
 constexpr size_t kNotAfterWord = offsetof(BlockEnd, notAfter) / kWord;
 static_assert(kNotAfterWord == 3 && sizeof(BlockEnd) == 5 * kWord);
+constexpr size_t kShapeWord = offsetof(BlockBegin, shape) / kWord;
 constexpr size_t kMostModelWords = 256;  // a change names its word in one byte
 
 // A record's first byte. Its low three bits, and a change's, are a number's length less one.
@@ -114,9 +115,12 @@ class Packer {
  private:
   static constexpr unsigned kPlaceBits = 11;
 
-  // Where an event happened, or which block has ended.
+  // Where an event happened, or which block has ended. The outputs of one compiled function differ
+  // only in their shapes.
   static uint64_t siteOf(const char* record, uint64_t firstWord) {
-    return wordAt(record, 2) + (hasNotAfter(firstWord) ? 0 : std::rotl(wordAt(record, 3), 16));
+    if (hasNotAfter(firstWord)) return wordAt(record, 2);
+    const uint64_t shape = sizeIn(firstWord) == sizeof(BlockBegin) ? wordAt(record, kShapeWord) : 0;
+    return wordAt(record, 2) + std::rotl(wordAt(record, 3), 16) + std::rotl(shape, 8);
   }
 
   // Sets the distance to an earlier record of the same type, size and thread. The best guess is the
