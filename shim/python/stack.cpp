@@ -161,6 +161,7 @@ class alignas(64) Interpreter {
     const ModuleCalls calls = self.moduleCalls();
     uint64_t hash = self.codeFreed_.load(std::memory_order_relaxed);
     walk(kLayouts[kIndex], thread, [&](const Frame& frame) { hash = extend(hash, frame, calls); });
+    self.frequentStacks_.prefetchSuccessor(hash);
     return self.frequentStacks_.find(hash, [&] { return self.findStack(log, thread); });
   }
 

@@ -70,9 +70,9 @@ bool History::hasRoom(std::string_view bytes, uint64_t limit) const {
 bool History::write(uint64_t sequence, ChunkForm form, std::string_view bytes) {
   const ChunkHeader chunk{sequence, static_cast<uint32_t>(bytes.size()), form};
   const Descriptor file(files_.historyPath(), O_WRONLY | O_NONBLOCK);
-  const std::string whole = std::string(format::bytesOf(chunk)).append(bytes);
-  if (!file || !writeAt(file, whole, header_.historyBytes)) return false;
-  header_.historyBytes += whole.size();
+  whole_.assign(format::bytesOf(chunk)).append(bytes);
+  if (!file || !writeAt(file, whole_, header_.historyBytes)) return false;
+  header_.historyBytes += whole_.size();
   return true;
 }
 

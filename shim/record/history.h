@@ -29,7 +29,9 @@ class History {
   ProcessFiles& files_;
   format::RingHeader& header_;
   const format::Bound shareBound_;
+  // Both are kept: freeing a large block makes malloc sort the job's small ones.
   std::vector<char> packed_;
+  std::string whole_;
 };
 
 }  // namespace cuwhy

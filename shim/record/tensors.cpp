@@ -40,16 +40,19 @@ struct Tensors {
   return id != 0 ? id : log.defineLate(format::RecordType::Shape, hash, write);
 }
 
+uint64_t hashOfShape(const TensorRequest& request) {
+  uint64_t hash = uint64_t{static_cast<uint8_t>(request.dtype)} << 8 | request.sizes.size() << 1 |
+                  (request.hasStrides ? 1 : 0);
+  for (const int64_t size : request.sizes) hash = extendHash(hash, static_cast<uint64_t>(size));
+  return request.label != nullptr ? extendHash(hash, hashOf(request.label->name)) : hash;
+}
+
 // recordShape behind a cache: a training step makes the same few shapes many times.
 uint32_t findShape(Log& log, uint64_t blockBytes) {
   const TensorRequest* request = cuwhyThread.tensorRequest;
   if (request == nullptr) return 0;
-  uint64_t hash = blockBytes << 16 | static_cast<uint8_t>(request->dtype) << 8 |
-                  request->sizes.size() << 1 | (request->hasStrides ? 1 : 0);
-  for (const int64_t size : request->sizes) hash = extendHash(hash, static_cast<uint64_t>(size));
-  if (request->label != nullptr) hash = extendHash(hash, hashOf(request->label->name));
-  return processState<Tensors>().frequentShapes.find(hash,
-                                                     [&] { return recordShape(log, blockBytes); });
+  return processState<Tensors>().frequentShapes.find(
+      hashOfShape(*request), [&] { return recordShape(log, blockBytes); }, blockBytes);
 }
 
 void appendTensor(Log::Writer& writer, const format::Origin& origin, uint64_t name, uint64_t bytes,
@@ -74,6 +77,12 @@ uint64_t denseBytes(const TensorRequest& request) {
     if (__builtin_mul_overflow(bytes, size, &bytes)) return format::kUnknown;
   }
   return bytes;
+}
+
+void expectTensor(const TensorRequest& request) {
+  if (const Tensors* tensors = Process::current().stateIfMade<Tensors>())
+    tensors->frequentShapes.prefetch(hashOfShape(request));
+  __builtin_prefetch(Process::current().logIfOpen(), 1);
 }
 
 [[gnu::hot, gnu::flatten, gnu::noinline]] void beginTensor(Log& log, const void* pointer,

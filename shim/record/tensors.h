@@ -32,6 +32,9 @@ struct TensorRequest {
 // Without padding. format::kUnknown if it overflows.
 uint64_t denseBytes(const TensorRequest& request);
 
+// Before the allocator runs: fetches into the CPU cache what beginTensor will need.
+void expectTensor(const TensorRequest& request);
+
 void beginTensor(Log& log, const void* pointer, uint64_t bytes, int device);
 // For a caller that makes several tensors at one place, or that has no use for a native stack.
 void beginTensor(Log& log, const format::Origin& origin, uint64_t name, uint64_t bytes, int device);

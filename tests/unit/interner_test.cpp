@@ -20,6 +20,7 @@ TEST(Interner, ThreadsFindEachIdWhileTheTablesOverflow) {
   const auto frequent = std::make_unique<IdCache>();
   const auto expect = [&](uint64_t hash, uint32_t id) {
     const auto findAnew = [&] { return interner->find(hash); };
+    frequent->prefetchSuccessor(hash);
     ASSERT_EQ(frequent->find(hash, findAnew), id);
     ASSERT_EQ(findAnew(), id);
   };
@@ -45,6 +46,14 @@ TEST(IdCache, ALoopIsLearnedInOneRound) {
     ASSERT_EQ(cache->find(hashFor(id), [&] { return ++searches, id; }), id);
   }
   EXPECT_EQ(searches, 500);
+}
+
+TEST(IdCache, VariantsOfAHashHaveTheirOwnIds) {
+  const auto cache = std::make_unique<IdCache>();
+  for (uint32_t event = 0; event < 100; ++event) {
+    const uint32_t id = event / 2 % 5;
+    ASSERT_EQ(cache->find(hashFor(1), [&] { return id; }, id * 512), id);
+  }
 }
 
 }  // namespace

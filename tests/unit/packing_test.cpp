@@ -84,6 +84,17 @@ TEST(Packing, ADamagedCopyIsNotBelieved) {
   EXPECT_EQ(unpacked, "");
 }
 
+TEST(Packing, TheOutputsOfOneCallAreToldApartByTheirShapes) {
+  std::string records;
+  uint64_t count = 0;
+  for (; records.size() + sizeof(BlockBegin) <= kMostPackedBytes; ++count) {
+    const auto output = static_cast<uint32_t>(count % 50 + 1);
+    add(records, BlockBegin{.name = output << 6, .bytes = output << 10, .shape = output},
+        count + 1);
+  }
+  EXPECT_LT(packed(records).size(), count * 2);
+}
+
 TEST(Packing, AFullChunkOfALoopTakesAFewBytesARecord) {
   std::string records;
   size_t count = 0;

@@ -31,6 +31,7 @@ static_assert(arch::kResultAddressIsFirstArgument);
                         dtype,
                         hasStrides,
                         cuwhyThread.failures};
+  expectTensor(request);
   const Scoped scoped(cuwhyThread.tensorRequest, &request);
   OnUnwind guard{[&] { onRequestFailed(request); }};
   const Word result = callReal();
