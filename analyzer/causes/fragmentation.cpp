@@ -38,6 +38,12 @@ bool isRequestGrowing(const Facts& facts) {
          (facts.kvCache && facts.failure->tensor == facts.kvCache->shape);
 }
 
+// A compiler tries its kernels on several arrays in the pool, and none of them is recorded.
+bool isIdleKnown(const Shortage& shortage) {
+  return shortage.knowsShares() && !shortage.isUnexplainedByFigures() &&
+         shortage.failure.label != format::kAutotuning;
+}
+
 // The driver may keep back some of what it reports free.
 bool passesIfExpandable(const Shortage& shortage) {
   const Bytes spare = shortage.facts.pool.spareIfExpandable;
@@ -65,8 +71,7 @@ Text describePin(const Pin& pin, const Facts& facts) {
 Answer rules::fragmentation(const Shortage& shortage) {
   const Facts& facts = shortage.facts;
   const uint64_t idle = shortage.memory.cached.value_or(0);
-  if (idle == 0 || !shortage.knowsShares() || shortage.isUnexplainedByFigures())
-    return No{"no idle pool is known to be in the way"};
+  if (idle == 0 || !isIdleKnown(shortage)) return No{"no idle pool is known to be in the way"};
   if (shortage.live() > shortage.limit()) return No{"the live memory and the request do not fit"};
   const TrainingBudget budget = budgetOf(shortage);
   if (idle < leastIdleShare(shortage, budget).of(shortage.limit())) return No{"little is idle"};
@@ -116,8 +121,7 @@ Answer rules::fragmentation(const Shortage& shortage) {
 }
 
 Answer rules::mayBeFragmentation(const Shortage& shortage) {
-  if (!shortage.knowsShares() || shortage.isUnexplainedByFigures() ||
-      shortage.memory.cached <= kIdleWorthATry.of(shortage.total) ||
+  if (!isIdleKnown(shortage) || shortage.memory.cached <= kIdleWorthATry.of(shortage.total) ||
       shortage.live() > shortage.limit())
     return No{"little is idle, or it would not be enough"};
   if (shortage.knowsHolders() && !shortage.facts.pool.spareIfExpandable)

@@ -102,6 +102,9 @@ def test_onnx_runtimes_sessions_that_are_kept_are_a_leak(cuwhy):
     assert "144 MiB is kept from every iteration" in advice
     assert "drop each before the next is made" in advice
     assert_passes(run_script(cuwhy, "onnx", LAYERS % (loop % "del session"), "1200M"))
+    assert "Make one and use it again" in advice
+    once = (loop % "kept.append(session)").replace("session = ", "session = kept[0] if kept else ")
+    assert_passes(run_script(cuwhy, "onnx", LAYERS % once, "1200M"))
 
 
 def test_llama_cpps_buffers_are_its_own_figures(cuwhy):

@@ -57,16 +57,45 @@ def test_temporaries_that_grow_with_the_batch_are_its_growth(cuwhy):
     assert "Keep dimension 0 at 1024 or less" in advice
 
 
+@pytest.mark.exhaustive
+def test_an_input_that_grew_is_seen_when_the_compilers_trials_are_refused(cuwhy):
+    job = """
+        weight = jnp.zeros((16, 8192))
+        model = jax.jit(lambda x: jax.nn.relu(x @ weight))
+        for rows in (16, 16, 16, 24576):
+            model(jnp.zeros((rows, 16))).block_until_ready()
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "jax", job), "input-grew")
+    assert report["failure"]["name"] == "autotuning"
+    assert "Keep dimension 0 at 16 or less" in text_of(report)
+
+
+def test_what_the_compilers_trials_hold_is_no_fragmentation(cuwhy):
+    job = """
+        weights = [jnp.zeros((16, 1024))] + [jnp.zeros((1024, 16)), jnp.zeros((16, 1024))] * 6
+        def loss(weights, x):
+            for weight in weights:
+                x = jnp.tanh(x @ weight)
+            return x.sum()
+        jax.block_until_ready(jax.grad(loss)(weights, jnp.zeros((%d, 16))))
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "jax", job % 12288), "gpu-too-small")
+    assert report["failure"]["name"] == "autotuning"
+    assert "smaller arrays" in text_of(report)
+    assert_passes(run_script(cuwhy, "jax", job % 256))
+
+
 def test_a_loop_that_keeps_random_matrices_may_be_making_weights(cuwhy):
     job = """
         keys = jax.random.split(jax.random.key(0), 11)
-        jax.block_until_ready([0.01 * jax.random.normal(key, (4096, 4096)) for key in keys])
+        jax.block_until_ready([0.01 * jax.random.normal(key, (4096, 4096), %r) for key in keys])
     """
-    assert run(cuwhy, job).returncode == 1
+    assert run(cuwhy, job % "float32").returncode == 1
     report = cuwhy.explain()
     assert verdict_of(report) == ("leak", "possible")
     assert "64.0 MiB is kept from every iteration" in text_of(report)
     assert "If these are weights" in report["verdict"]["fixes"][0]["text"]
+    assert_passes(run(cuwhy, job % "bfloat16"))
 
 
 MODELS = {

@@ -303,6 +303,9 @@ def test_fields_that_a_loop_makes_are_a_leak_although_nothing_keeps_them(cuwhy):
     report = diagnose(cuwhy, run_script(cuwhy, "taichi", job % "field"), "leak")
     assert "use ti.ndarray" in text_of(report)
     assert_passes(run_script(cuwhy, "taichi", job % "ndarray"))
+    assert "Make it once, outside the loop" in text_of(report)
+    once = "grid = ti.field(ti.f32, (4096, 4096))\nfor _ in range(20): grid.fill(1)"
+    assert_passes(run_script(cuwhy, "taichi", once))
 
 
 def test_the_few_bytes_that_taichi_starts_with_are_no_grown_input(cuwhy):
