@@ -92,6 +92,11 @@ bool isKeptByKerasPredict(const Facts& facts) {
          (*keeper)->path.starts_with("outputs") && isInPackage(stackOfError(facts), "keras");
 }
 
+// Keras drops its own frames from a traceback, so fit's validation looks like its training.
+bool isInKerasFit(const RemedyDetails& details, const Facts& facts) {
+  return details.activity == Activity::Training && isInPackage(stackOfError(facts), "keras");
+}
+
 std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   switch (remedy) {
     case Remedy::ResizeUpFrontBlock:
@@ -128,7 +133,10 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
     case Remedy::UseLess:
       if (auto fix = keepDataOnHost(facts)) return fix;
       if (!facts.coverage.tensors || details.activity == Activity::Optimizing) return std::nullopt;
-      return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};
+      return Fix{sentences(
+          {tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad."),
+           isInKerasFit(details, facts) ? tr("If fit has a validation_batch_size, lower that too.")
+                                        : Text()})};
     default:
       return std::nullopt;
   }

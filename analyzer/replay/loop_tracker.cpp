@@ -1,4 +1,5 @@
-// Takes in events. loop_gaps.cpp handles the dropped ones, and loop_findings.cpp gives the results.
+// Takes in events. loop_gaps.cpp handles the dropped ones. loop_findings.cpp and loop_growth.cpp
+// give the results.
 #include "replay/loop_tracker.h"
 
 #include <algorithm>
@@ -28,6 +29,22 @@ uint64_t hashInsideModel(const std::vector<const PythonFrame*>& stack) {
 }
 
 }  // namespace
+
+void LoopTracker::Line::add(const Request& request) {
+  if (request.bytes > latest.bytes) latest = request;
+  if (request.shape == 0 || round.requests.size() == Round::kMostRequests) return;
+  round.requests.push_back(request);
+  round.bytes += request.bytes;
+}
+
+void LoopTracker::Line::endRound() {
+  if (latest.bytes != 0) least = std::min(least, latest.bytes);
+  if (latest.bytes > greatest.bytes) greatest = latest;
+  latest = {};
+  if (round.bytes > greatestRound.bytes) std::swap(round, greatestRound);
+  round.requests.clear();
+  round.bytes = 0;
+}
 
 void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
   const format::BlockBegin& block = live.block;
@@ -126,6 +143,7 @@ LoopTracker::Site& LoopTracker::siteOf(const format::Origin& origin) {
   site = &found->second;
   if (isNew) {
     site->origin = origin;
+    site->firstTime = process_.time;
     describe(*site);
   }
   return *site;
@@ -219,12 +237,14 @@ void LoopTracker::allocate(Site& site, const format::Origin& origin, Request siz
   const bool mayBeSameStep = passes_ == 0 && site.buildsGraph && site.line->site != nullptr &&
                              site.line->site->liveCount != 0;
   Line& line = *site.line;
-  if (((sign && sign != Loop::Launch) || replacesItself || line.site != &site) && !mayBeSameStep) {
-    if (line.latest.bytes != 0) line.least = std::min(line.least, line.latest.bytes);
-    if (line.latest.bytes > line.greatest.bytes) line.greatest = line.latest;
-    line.latest = {};
-  }
-  if (size.bytes > line.latest.bytes) line.latest = size;
+  // Each operation on a line has a stack of its own.
+  const bool isSameCall = site.caller != nullptr && line.site != nullptr && line.site != &site &&
+                          line.site->caller == site.caller &&
+                          line.site->call == site.caller->calls && line.site->pass == passes_;
+  if (((sign && sign != Loop::Launch) || replacesItself || line.site != &site) && !mayBeSameStep &&
+      !isSameCall)
+    line.endRound();
+  line.add(size);
   line.site = &site;
 
   // One call may have several results.

@@ -54,12 +54,24 @@ class LoopTracker : public ReplayObserver {
     uint32_t shape = 0;
   };
 
+  // The tensors of a line in one time round.
+  struct Round {
+    static constexpr size_t kMostRequests = 256;
+    std::vector<Request> requests;
+    uint64_t bytes = 0;
+  };
+
   // One line of a model, whoever calls the model.
   struct Line {
     Request latest;    // the largest this time round
     Request greatest;  // of the earlier times
     uint64_t least = UINT64_MAX;
+    Round round;
+    Round greatestRound;  // of the earlier ones
     const Site* site = nullptr;
+
+    void add(const Request& request);
+    void endRound();
   };
 
   struct Held {
@@ -69,6 +81,7 @@ class LoopTracker : public ReplayObserver {
 
   struct Site {
     format::Origin origin;
+    uint64_t firstTime = 0;
     Caller* caller = nullptr;
     Line* line = nullptr;
     bool runsOnceAStep = false;  // it loops over parameters, or is in a backward pass
@@ -136,6 +149,8 @@ class LoopTracker : public ReplayObserver {
   void noteTemporaries(const format::BlockBegin& block);
   const Operation& operationOf(uint32_t shape);
   std::set<int64_t> widthsOfWeights(int64_t batch) const;
+  std::set<std::vector<int64_t>> sizesOfWeights(uint64_t madeBefore) const;
+  Request earlierRequest(const Line& line, const std::optional<TensorShape>& now) const;
   double growthOfTemporaries(const Line& input) const;
   bool isMadeOfRandomNumbers(const Site& site) const;
   void endGraphs();

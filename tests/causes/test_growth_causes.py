@@ -71,6 +71,55 @@ def test_a_batch_that_doubles_is_no_join(cuwhy):
     diagnose(cuwhy, cuwhy.torch_job(job), "input-grew")
 
 
+@pytest.mark.parametrize(
+    ("autocast", "rows", "phase"), [(False, 14000, "backward"), (True, 48000, "forward")]
+)
+def test_a_weights_shape_is_not_the_batch_that_fitted(cuwhy, autocast, rows, phase):
+    """The refused line has also made a weight's gradient, or its copy in half precision."""
+    job = f"""
+        model = nn.Sequential(nn.Linear(16, 8192), nn.Linear(8192, 2048), nn.Linear(2048, 16))
+        model.cuda()
+        for rows in (256, 256, 256, {rows}):
+            with torch.autocast('cuda', enabled={autocast}):
+                loss = model(torch.zeros(rows, 16, device='cuda')).sum()
+            loss.backward()
+    """
+    report = diagnose(cuwhy, cuwhy.torch_job(job), "input-grew")
+    assert position_of(report) == (4, phase)
+    assert f"from 256 to {rows} in dimension 0" in report["verdict"]["summary"]
+    assert value_in(report, "size") == 256
+
+
+@pytest.mark.parametrize("batch", [1, 256, 4096])
+def test_a_batch_that_is_kept_is_not_taken_for_a_weight(cuwhy, batch):
+    job = f"""
+        model = nn.Sequential(nn.Linear(4096, 4096), nn.Linear(4096, 4096)).cuda()
+        small = torch.zeros({batch}, 4096, device='cuda')
+        for rows in (0, 0, 0, 10000):
+            model(torch.zeros(rows, 4096, device='cuda') if rows else small).sum().backward()
+    """
+    report = diagnose(cuwhy, cuwhy.torch_job(job), "input-grew")
+    assert position_of(report) == (4, "backward")
+    assert f"from {batch} to 10000 in dimension 0" in report["verdict"]["summary"]
+
+
+WIDENING_LINE = """
+    class Net(nn.Linear):
+        def forward(self, x):
+            return (super().forward(x) * 2).double()
+    model = Net(16, 8192).cuda()
+    with torch.no_grad():
+        for rows in %s:
+            model(torch.zeros(rows, 16, device='cuda'))
+"""
+
+
+def test_two_operations_on_one_line_are_not_two_runs_of_it(cuwhy):
+    diagnose(cuwhy, cuwhy.torch_job(WIDENING_LINE % [10000]), "gpu-too-small")
+    report = diagnose(cuwhy, cuwhy.torch_job(WIDENING_LINE % [256, 256, 10000]), "input-grew")
+    assert "from 256 to 10000 in dimension 0" in report["verdict"]["summary"]
+
+
 def test_autocast_under_no_grad_keeps_no_graph(cuwhy):
     job = """
         model, kept = nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 1 << 14)).cuda().eval(), []

@@ -233,6 +233,31 @@ def test_what_keras_gathers_is_not_the_users_to_empty(cuwhy):
     assert_passes(run_script(cuwhy, "tensorflow", job % 40))
 
 
+KERAS_VALIDATION = """
+    import keras, numpy
+    layers = (keras.layers.Dense(size) for size in (8192, 2048, 16))
+    model = keras.Sequential([keras.Input((16,)), *layers])
+    model.compile("sgd", "mse", jit_compile=%s)
+    train, test = [numpy.zeros((768, 16), "f")] * 2, [numpy.zeros((24576, 16), "f")] * 2
+    model.fit(*train, 256, validation_data=test, validation_batch_size=%d, verbose=0)
+"""
+
+
+def test_a_larger_validation_batch_is_compared_with_the_batch_and_not_a_gradient(cuwhy):
+    result = run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (False, 24576))
+    report = diagnose(cuwhy, result, "input-grew")
+    assert "from 256 to 24576 in dimension 0" in text_of(report)
+    cure = KERAS_VALIDATION % (False, value_in(report, "size"))
+    assert_passes(run_script(cuwhy, "tensorflow", cure))
+
+
+@pytest.mark.exhaustive
+def test_under_xla_the_advice_names_the_validation_batch(cuwhy):
+    result = run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (True, 24576))
+    assert "validation_batch_size, lower" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
+    assert_passes(run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (True, 256)))
+
+
 ONE_PASS = {
     "wider layers in a graph": """
         sizes = 16, 64, 256, 1024, 12000
