@@ -18,19 +18,23 @@ std::string inLowerCase(std::string_view text) {
   return lower;
 }
 
+bool hasFrameworks(GpuWords::List GpuWords::* list, std::string_view text) {
+  return std::ranges::any_of(frameworksWords(list),
+                             [&](std::string_view words) { return contains(text, words); });
+}
+
 bool hasGpuName(std::string_view lower) {
-  return containsAny(
-             lower,
-             {"cuda",       "gpu",       "cublas",     "cudnn",    "cufft",     "cusolver",
-              "cusparse",   "curand",    "cutlass",    "cutensor", "cupti",     "cupy",
-              "cubin",      "nccl",      "nvml",       "nvrtc",    "nvcc",      "nvvm",
-              "nvidia",     "nvjitlink", "nvlink",     "nvshmem",  "nvinfer",   "ptx",
-              "tensorrt",   "[trt]",     "triton",     "vram",     "xformers",  "bitsandbytes",
-              "flash_attn", "flashatt",  "flashinfer", "cumem",    "cuinit",    "cuctx",
-              "cumodule",   "culaunch",  "custream",   "cudevice", "curesult",  "cu_mem",
-              "cuvid",      "nvenc",     "nvdec",      "nvjpeg",   "nvbuf",     "optix",
-              "thrust::",   "cub::",     "geforce",    "deepgemm", "deep_gemm", "sgl_kernel",
-              "ggml_",      "vulkan"}) &&
+  const bool hasName = containsAny(
+      lower,
+      {"cuda",       "gpu",      "cublas",   "cudnn",    "cufft",        "cusolver",   "cusparse",
+       "curand",     "cutlass",  "cutensor", "cupti",    "cubin",        "nccl",       "nvml",
+       "nvrtc",      "nvcc",     "nvvm",     "nvidia",   "nvjitlink",    "nvlink",     "nvshmem",
+       "ptx",        "triton",   "vram",     "xformers", "bitsandbytes", "flash_attn", "flashatt",
+       "flashinfer", "cumem",    "cuinit",   "cuctx",    "cumodule",     "culaunch",   "custream",
+       "cudevice",   "curesult", "cu_mem",   "cuvid",    "nvenc",        "nvdec",      "nvjpeg",
+       "nvbuf",      "optix",    "thrust::", "cub::",    "geforce",      "deepgemm",   "deep_gemm",
+       "vulkan"});
+  return (hasName || hasFrameworks(&GpuWords::names, lower)) &&
          !containsAny(lower, {"barracuda", "pptx"});
 }
 
@@ -45,20 +49,16 @@ bool namesKernel(std::string_view lower) {
 
 // What GPU libraries say where they do not give their own name.
 bool hasGpuTerm(std::string_view lower) {
-  constexpr std::array kTerms{
-      "compute capability", "flash attention", "device-side", "device memory", "device index",
-      "device pointer", "device context", "graphics card", "video memory", "tensor core",
-      "kv cache", "显卡", "is_sm8", "is_sm9", "out of resources", "workspace size", "magma error",
-      "memory_efficient_attention",
-      // Building kernels.
-      "error building extension", "jit compilation failed", "unable to jit load",
-      "passmanager::run",
-      // TensorFlow and XLA.
-      "streamexecutor", "device:gpu", "launch failed", "stream->", "stream did not block",
-      "failed to call then", "failed to create session", "runtimeerror: internal:",
-      // TensorRT.
-      "] error code ", "any implementation for node"};
-  return std::ranges::any_of(kTerms, [&](const char* term) { return contains(lower, term); });
+  constexpr std::array kTerms{"compute capability", "flash attention", "device-side",
+                              "device memory", "device index", "device pointer", "device context",
+                              "graphics card", "video memory", "tensor core", "kv cache", "显卡",
+                              "is_sm8", "is_sm9", "out of resources", "workspace size",
+                              "magma error", "memory_efficient_attention",
+                              // Building kernels.
+                              "error building extension", "jit compilation failed",
+                              "unable to jit load", "passmanager::run"};
+  return std::ranges::any_of(kTerms, [&](const char* term) { return contains(lower, term); }) ||
+         hasFrameworks(&GpuWords::terms, lower);
 }
 
 // NVIDIA names its functions and libraries as in cuGraphLaunch or cuDF, and architectures as in
@@ -101,11 +101,10 @@ bool quotesOnlyNames(std::string_view line) {
 
 // Healthy jobs print these, some as errors.
 bool isHarmless(std::string_view lower) {
-  return containsAny(
-      lower, {"unable to register cu", "tf-trt", "numa node", "dlerror",
-              "could not find cuda drivers", "falling back", "fall back", "fallback to",
-              "using cpu", "using the cpu", "errors might be asynchronously", "torch_use_cuda_dsa",
-              "no error", "failed: 0", " 0 failed", "error: 0.", "nccl info"});
+  return containsAny(lower,
+                     {"falling back", "fall back", "fallback to", "using cpu", "using the cpu",
+                      "no error", "failed: 0", " 0 failed", "error: 0.", "nccl info"}) ||
+         hasFrameworks(&GpuWords::harmless, lower);
 }
 
 bool isExceptionLine(std::string_view line) {
@@ -178,13 +177,6 @@ bool saysNoMemory(std::string_view line, std::string_view lower) {
                                            "cpu ", "kill", " port", "quota", "address"});
 }
 
-bool saysWorkerEnded(std::string_view line) {
-  return containsAny(line, {"Engine core initialization failed", "EngineDeadError",
-                            "Engine process failed to start", "runner process has terminated",
-                            "runner process no longer running", "runner has unexpectedly stopped",
-                            "Received sigquit from a child"});
-}
-
 bool isNativeFrame(std::string_view line) {
   return line.starts_with("frame #") || line.starts_with("Exception raised from");
 }
@@ -253,10 +245,11 @@ bool isAboutGpu(const Exception& exception) {
   if (exception.type == "AssertionError" && contains(raiser.source, "cuda.is_available"))
     return true;
   const size_t packages = raiser.file.rfind("-packages/");
-  return packages != std::string::npos &&
-         containsAny(std::string_view(raiser.file).substr(packages),
-                     {"s/torch/cuda/__init__", "s/triton/", "s/flash_attn/", "s/bitsandbytes/",
-                      "s/xformers/", "/numba/cuda/", "s/pycuda/", "s/tensorrt", "s/pynvml"});
+  if (packages == std::string::npos) return false;
+  const std::string_view file = std::string_view(raiser.file).substr(packages);
+  return containsAny(file, {"s/triton/", "s/flash_attn/", "s/bitsandbytes/", "s/xformers/",
+                            "s/pycuda/", "s/pynvml"}) ||
+         hasFrameworks(&GpuWords::files, file);
 }
 
 std::optional<UnknownGpuError> findUnknownGpuError(const SearchText& log, bool takesWarnings) {
@@ -273,7 +266,7 @@ std::optional<UnknownGpuError> findUnknownGpuError(const SearchText& log, bool t
   bool isBeforeException = false;
   for (size_t i = lines.size(); i-- > 0;) {
     const std::string_view line = withoutLeadingSpace(lines[i]).substr(0, kLongestErrorLine);
-    if (saysWorkerEnded(line) && !namesGpu(line)) {
+    if (hasFrameworks(&GpuWords::workerEndings, line) && !namesGpu(line)) {
       if (!ending) ending = errorAt(line);
       continue;
     }
@@ -300,7 +293,7 @@ std::optional<UnknownGpuError> findUnknownGpuError(const SearchText& log, bool t
   }
   if (ending) ending->report.kinds.insert(ErrorKind::HidesCause);
   if (ending || frame || !takesWarnings) return ending ? ending : frame;
-  // A terminal may have broken TensorFlow's long warning in the middle of these words.
+  // A terminal may have broken an allocator's long warning in the middle of these words.
   const auto places = log.placesOf("out of memory trying to allocate");
   if (places.empty()) return std::nullopt;
   UnknownGpuError warning{places.back(), {.weight = 1}};

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "facts/facts.h"
+#include "facts/framework.h"
 
 namespace cuwhy {
+
+// That list of every framework's. frameworks/frameworks.cpp defines this.
+const GpuWords::List& frameworksWords(GpuWords::List GpuWords::* list);
 
 // Whether they name CUDA, one of its libraries, a kernel or the GPU. A folder or a data file with
 // such a name does not count.

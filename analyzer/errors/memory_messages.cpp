@@ -1,7 +1,9 @@
 #include "errors/memory_messages.h"
 
+#include <algorithm>
 #include <array>
 
+#include "errors/gpu_words.h"
 #include "errors/messages.h"
 
 namespace cuwhy {
@@ -41,10 +43,12 @@ constexpr std::array kMemoryMessages = std::to_array<MessageForm>({
 std::span<const MessageForm> memoryMessages() { return kMemoryMessages; }
 
 bool readPlainRefusal(const SearchText& /*text*/, const SearchText& around, ErrorReport& report) {
-  if (!around.hasAny({"cuda", "gpu", "cuMem", "THC", "ggml", "paddle", "torch.OutOfMemory"}) ||
-      around.hasAny({"MPS backend", "not a failure", "Killed process", "heap out of",
-                     "allocator cpu", "oom-kill", "OOM killer", "HIP out of", "Prefill out of",
-                     "Decode out of", "XPU out of"}))
+  const bool isOfGpu = around.hasAny({"cuda", "gpu", "cuMem"}) ||
+                       std::ranges::any_of(frameworksWords(&GpuWords::nearRefusal),
+                                           [&](std::string_view word) { return around.has(word); });
+  if (!isOfGpu || around.hasAny({"MPS backend", "not a failure", "Killed process", "heap out of",
+                                 "allocator cpu", "oom-kill", "OOM killer", "HIP out of",
+                                 "Prefill out of", "Decode out of", "XPU out of"}))
     return false;
   setRefused(report, nullptr, std::nullopt);
   // As ggml, RMM, TensorFlow, Faiss and XGBoost give it.

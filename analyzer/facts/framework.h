@@ -159,6 +159,17 @@ struct RemedyDetails {
   int device = 0;
 };
 
+// For errors that no table of messages knows: what shows that one is about the GPU.
+struct GpuWords {
+  using List = std::vector<std::string_view>;
+  List names;          // of its GPU code, in lower case; they do not count in a folder's name
+  List terms;          // likewise, but they count anywhere
+  List files;          // parts of the paths of its Python files that raise only such errors
+  List harmless;       // in lower case: a healthy job prints these, some as errors
+  List workerEndings;  // these say only that a worker has ended
+  List nearRefusal;    // a plain "out of memory" near one of these is the GPU's
+};
+
 struct Framework {
   const char* name = "";
   std::vector<std::string> packages;  // Python packages and native libraries
@@ -169,6 +180,7 @@ struct Framework {
   std::vector<std::string_view> startUpNoise;  // likewise, but printed also where its GPU works
   std::vector<std::string_view> signs;  // words near a general message that show it to be its own
   std::vector<std::string_view> logSigns;  // words anywhere in a log that show that the job uses it
+  GpuWords gpuWords;
   // Adds the figures that it prints apart from its error.
   void (*readLog)(const SearchText& log, ErrorReport& report) = nullptr;
   std::vector<std::string_view> exceptions;  // its classes for an error of a CUDA library
@@ -208,6 +220,7 @@ struct Framework {
   std::string_view cudaLibrary;  // the soname of its own kernels, which may have NCCL linked in
   bool hasAdapter = false;       // the shim should see its tensors
   bool hasModules = false;
+  bool hasNoModels = false;  // its arrays are for plain computation, and never weights
   // Called for each frame, the innermost first.
   void (*addRole)(const PythonFrame& frame, CodeRole& role) = nullptr;
 

@@ -40,7 +40,9 @@ const Framework kCupy{.name = "CuPy",
                       .messages = {{"Out of memory allocating", 7, ErrorKind::None, readCupy},
                                    {"out of memory to allocate", 7, ErrorKind::None, readCupy},
                                    missing("CuPy failed to load", readMissingFileNext)},
+                      .gpuWords = {.names = {"cupy"}},
                       .plumbing = {"-packages/cupy/"},
+                      .hasNoModels = true,
                       .fixFor = cupyFix};
 
 }  // namespace cuwhy

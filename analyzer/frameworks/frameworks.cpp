@@ -3,6 +3,7 @@
 #include "base/text_lines.h"
 #include "common/file.h"
 #include "dump/ownership.h"
+#include "errors/gpu_words.h"
 #include "errors/host_messages.h"
 #include "errors/launchers.h"
 #include "errors/memory_messages.h"
@@ -41,6 +42,20 @@ const Messages& allMessages() {
     return all;
   }();
   return messages;
+}
+
+const GpuWords::List& frameworksWords(GpuWords::List GpuWords::* list) {
+  static const GpuWords words = [] {
+    GpuWords all;
+    for (const auto each :
+         {&GpuWords::names, &GpuWords::terms, &GpuWords::files, &GpuWords::harmless,
+          &GpuWords::workerEndings, &GpuWords::nearRefusal}) {
+      for (const Framework* framework : frameworks())
+        std::ranges::copy(framework->gpuWords.*each, std::back_inserter(all.*each));
+    }
+    return all;
+  }();
+  return words.*list;
 }
 
 const Framework& poolOwner(const Facts& facts) {

@@ -113,6 +113,7 @@ const Framework kLlamaCpp{
                  {"has no device code compatible with CUDA arch", 9, ErrorKind::NoKernelsForGpu}},
     .signs = {"ggml", "llama.cpp", "llama_model_load", "CUDA0 buffer"},
     .logSigns = {"ggml_cuda", "ggml-cuda", "ggml_backend"},
+    .gpuWords = {.names = {"ggml_"}, .nearRefusal = {"ggml"}},
     .blocks = {{"llama_kv_cache", Category::KvCache, "KV cache"},
                {"llama_model::load_tensors", Category::Parameter, "weights"},
                {"ggml_gallocr_reserve", Category::Activation, "compute buffer"}},

@@ -20,6 +20,7 @@ const Framework kNumba{
     .messages = {{"CUDA initialized before forking", 8, ErrorKind::ForkAfterInit},
                  {"CUDA driver library cannot be found", 5, ErrorKind::DriverMissing},
                  lacksToolkit("libNVVM cannot be found")},
+    .gpuWords = {.files = {"/numba/cuda/"}},
     .plumbing = {"-packages/numba"},
     .fixFor = numbaFix};
 

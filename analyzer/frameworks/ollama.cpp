@@ -22,6 +22,9 @@ const Framework kOllama{
                  {"CUDA GPU is too old", 3, ErrorKind::NeedsLaterGpu}},
     .logSigns = {"ollama run", "ollama[", "ollama/", "/ollama", "ollama serve", "ollama.exe",
                  "llama runner", "model runner has unexpectedly", "memory layout cannot be"},
+    .gpuWords = {.workerEndings = {"runner process has terminated",
+                                   "runner process no longer running",
+                                   "runner has unexpectedly stopped"}},
     .onlyInfers = true,
     .keepsKvCache = true,
     .fixFor = ollamaFix};

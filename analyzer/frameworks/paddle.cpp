@@ -1,4 +1,6 @@
 // PaddlePaddle.
+#include <sstream>
+
 #include "base/text_lines.h"
 #include "errors/host_messages.h"
 #include "errors/library_messages.h"
@@ -45,7 +47,16 @@ std::optional<uint64_t> countPaddleState(const Model& model) {
   return std::nullopt;
 }
 
-std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const Facts& /*facts*/) {
+// The older name does nothing for a device plugin's pool.
+const char* emptyCacheIn(const std::string& version) {
+  int major = 0, minor = 0;
+  char dot = 0;
+  std::istringstream(version) >> major >> dot >> minor;
+  return std::pair(major, minor) >= std::pair(3, 3) ? "paddle.device.empty_cache()"
+                                                    : "paddle.device.cuda.empty_cache()";
+}
+
+std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
   const Text& place = details.place;
   switch (remedy) {
     case Remedy::ResizeUpFrontBlock:
@@ -56,9 +67,10 @@ std::optional<Fix> paddleFix(Remedy remedy, const RemedyDetails& details, const 
       return Fix{
           tr("Make long-lived tensors before the large short-lived ones, or call {function} "
              "between the two.",
-             "paddle.device.cuda.empty_cache()")};
+             emptyCacheIn(facts.frameworkVersion))};
     case Remedy::EmptyCache:
-      return Fix{tr("Call {function} before {place}.", "paddle.device.cuda.empty_cache()", place)};
+      return Fix{
+          tr("Call {function} before {place}.", emptyCacheIn(facts.frameworkVersion), place)};
     case Remedy::Checkpoint:
       return Fix{
           tr("Recompute activations in the backward pass: call each layer through "
@@ -99,6 +111,7 @@ const Framework kPaddle{
                  missing("third-party dynamic library", readMissingFileNext),
                  missing("Cannot load cudnn shared library", nullptr, 3),
                  {"Fail to alloc memory of", 7, ErrorKind::HostOutOfMemory, readRamRequest}},
+    .gpuWords = {.nearRefusal = {"paddle"}},
     .exceptions = {"ExternalError"},
     .frames = {{"/paddle/optimizer/", "", Activity::Optimizing},
                {"/paddle/", "backward", Activity::Training}},

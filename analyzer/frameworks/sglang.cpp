@@ -34,6 +34,7 @@ const Framework kSglang{
                  {"Decode out of memory", 7, ErrorKind::ServerCacheTooSmall, readSglang},
                  {"The memory capacity is unbalanced", 7, ErrorKind::ServerShareTaken, readSglang}},
     .logSigns = {"sglang/srt/", "sglang.launch_server"},
+    .gpuWords = {.names = {"sgl_kernel"}, .workerEndings = {"Received sigquit from a child"}},
     .frames = {{"/sglang/", "load_model", Activity::Loading},
                {"/sglang/", "create_weights", Activity::Loading},
                {"/sglang/", "init_memory_pool", Activity::WarmingUp},

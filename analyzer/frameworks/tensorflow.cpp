@@ -170,6 +170,8 @@ const Framework kTensorFlow{
     .logSigns = {"tensorflow.python.framework.errors", "Could not create cudnn handle",
                  "Failed to get convolution algorithm", "failed to create cublas handle",
                  "GEMM launch failed", "Dst tensor is not initialized"},
+    .gpuWords = {.terms = {"device:gpu", "failed to create session"},
+                 .harmless = {"tf-trt", "dlerror", "could not find cuda drivers"}},
     .readLog = readPoolStatistics,
     .exceptions = {"InternalError", "UnknownError"},
     .frames = {{"/keras/", "fit", Activity::Training}},

@@ -43,6 +43,9 @@ const Framework kTensorRt{
                  {"Error Code 2: OutOfMemory", 5, ErrorKind::None, readTensorRtRefusal},
                  {"due to insufficient workspace", 5, ErrorKind::None, readSmallWorkspace}},
     .logSigns = {"[TRT]", "[TensorRT]"},
+    .gpuWords = {.names = {"tensorrt", "nvinfer", "[trt]"},
+                 .terms = {"] error code ", "any implementation for node"},
+                 .files = {"s/tensorrt"}},
     .onlyInfers = true,
     .fixFor = tensorRtFix};
 

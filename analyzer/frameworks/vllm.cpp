@@ -126,6 +126,8 @@ const Framework kVllm{
          ofChild("WorkerProc initialization failed")},
     .logSigns = {"vllm/engine", "vllm/v1/", "vllm/worker", "vllm/model_executor",
                  "vllm/entrypoints", "vllm.entrypoints", "vllm serve", "when warming up sampler"},
+    .gpuWords = {.workerEndings = {"Engine core initialization failed", "EngineDeadError",
+                                   "Engine process failed to start"}},
     .frames = {{"/vllm/", "load_model", Activity::Loading},
                {"/vllm/", "create_weights", Activity::Loading},
                {"/vllm/", "process_weights", Activity::Loading},

@@ -73,6 +73,9 @@ const Framework kXla{
                  {"GEMM launch failed", 2, ErrorKind::LibraryCannotStart},
                  {"GEMV launch failed", 2, ErrorKind::LibraryCannotStart},
                  {"StreamExecutor without BLAS support", 2, ErrorKind::LibraryCannotStart},
-                 {"No BLAS support for stream", 2, ErrorKind::LibraryCannotStart}}};
+                 {"No BLAS support for stream", 2, ErrorKind::LibraryCannotStart}},
+    .gpuWords = {.terms = {"streamexecutor", "launch failed", "stream->", "stream did not block",
+                           "failed to call then", "runtimeerror: internal:"},
+                 .harmless = {"unable to register cu", "numa node"}}};
 
 }  // namespace cuwhy

@@ -20,14 +20,9 @@ ARRAYS = {
     "cupy": "cupy.empty({} << 20, 'u1')",
 }
 EMPTY_POOL = {
-    "paddle": "paddle.device.cuda.empty_cache()",
+    "paddle": "paddle.device.empty_cache()",
     "cupy": "cupy.get_default_memory_pool().free_all_blocks()",
 }
-
-
-def for_this_build(call):
-    """Paddle's GPU build has one function under both names."""
-    return call.replace("paddle.device.cuda.", "paddle.device.")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +59,7 @@ def test_a_small_array_pins_a_large_segment(cuwhy, framework):
 
     report = diagnose(cuwhy, run(scratch, table, whole), "fragmentation")
     assert EMPTY_POOL[framework] in text_of(report)
-    assert_passes(run(scratch, for_this_build(EMPTY_POOL[framework]), table, whole))
+    assert_passes(run(scratch, EMPTY_POOL[framework], table, whole))
     assert_passes(run(table, scratch, whole))
 
 
@@ -73,7 +68,7 @@ def test_an_idle_pool_starves_another_library(cuwhy, framework):
     job = f"{ARRAYS[framework].format(800)}\n%s\n{ANOTHER_LIBRARY}"
     report = diagnose(cuwhy, run_script(cuwhy, framework, job % ""), "cache-starves-library")
     assert EMPTY_POOL[framework] in text_of(report)
-    assert_passes(run_script(cuwhy, framework, job % for_this_build(EMPTY_POOL[framework])))
+    assert_passes(run_script(cuwhy, framework, job % EMPTY_POOL[framework]))
 
 
 @pytest.mark.parametrize("framework", ["jax", "cupy"])
