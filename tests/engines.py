@@ -50,9 +50,9 @@ def paddle(cuwhy, gpu, job, *arguments):
     return cuwhy.simulate(gpu, *command, env=paddle_environment(cuwhy.folder))
 
 
-def older_paddle_on_host(cuwhy, *arguments):
+def older_paddle_on_host(cuwhy, wheel, *arguments):
     preload = f'LD_PRELOAD={BUILT_JOBS}/libpaddle_host_as_gpu.so:$LD_PRELOAD exec "$@"'
-    job = CACHE / "paddle/bin/python", JOBS / "paddle_loop.py", "cpu", *arguments
+    job = CACHE / wheel / "bin/python", JOBS / "paddle_loop.py", "cpu", *arguments
     return cuwhy.simulate("1G", "sh", "-c", preload, "sh", *job)
 
 

@@ -57,7 +57,6 @@ def test_temporaries_that_grow_with_the_batch_are_its_growth(cuwhy):
     assert "Keep dimension 0 at 1024 or less" in advice
 
 
-@pytest.mark.exhaustive
 def test_an_input_that_grew_is_seen_when_the_compilers_trials_are_refused(cuwhy):
     job = """
         weight = jnp.zeros((16, 8192))

@@ -1,5 +1,7 @@
 """Paddle 3.3's real pool, through a device plugin, and 2.6's hooks on the host's memory."""
 
+import re
+
 import pytest
 from cures import assert_passes, diagnose, free_port, value_in
 from engines import (
@@ -13,13 +15,12 @@ from engines import (
 from support import JOBS, MiB, sources_in, text_of
 
 
-@pytest.mark.parametrize("version", ["3.3", "2.6"])
-def test_live_bytes_equal_paddles_counter(cuwhy, version):
-    is_new = version == "3.3"
+@pytest.mark.parametrize("wheel", ["paddle-3", "paddle-2", "paddle-gpu"])
+def test_live_bytes_equal_paddles_counter(cuwhy, wheel):
     run = (
         paddle(cuwhy, "1G", "paddle_loop.py", "none")
-        if is_new
-        else older_paddle_on_host(cuwhy, "none")
+        if wheel == "paddle-3"
+        else older_paddle_on_host(cuwhy, wheel, "none")
     )
     own, recorded = compare_counters(cuwhy, run)
     assert len(set(own)) >= 6
@@ -102,10 +103,7 @@ def test_activations_are_cured_by_mixed_precision(cuwhy):
     assert_passes(paddle(cuwhy, "512M", "paddle_deep.py", 10240, "auto_cast"))
 
 
-def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
-    report = diagnose(cuwhy, paddle(cuwhy, "11G", "founding_paddle.py"), "optimizer-state")
-    assert "group_sharded_parallel(level='p_g_os', segment_size=32768)" in text_of(report)
-    ranks = int(value_in(report, "gpus"))
+def on_each_gpu(cuwhy, gpu, ranks, *script):
     master = f"127.0.0.1:{free_port()}"
     variables = {
         **paddle_environment(cuwhy.folder),
@@ -123,8 +121,36 @@ def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
         done
         for rank in $ranks; do wait $rank || exit; done
     """
-    job = "sh", "-c", each_rank, "sh", PADDLE, JOBS / "founding_paddle.py", "plugin", "shard"
-    assert_passes(cuwhy.simulate(f"11Gx{ranks}", *job, env=variables))
+    job = "sh", "-c", each_rank, "sh", PADDLE, *script
+    return cuwhy.simulate(f"{gpu}x{ranks}", *job, env=variables)
+
+
+def test_the_founding_report_fits_when_it_is_sharded(cuwhy):
+    report = diagnose(cuwhy, paddle(cuwhy, "11G", "founding_paddle.py"), "optimizer-state")
+    assert "group_sharded_parallel(level='p_g_os', segment_size=32768)" in text_of(report)
+    ranks = int(value_in(report, "gpus"))
+    assert_passes(on_each_gpu(cuwhy, "11G", ranks, JOBS / "founding_paddle.py", "plugin", "shard"))
+
+
+def test_small_layers_are_sharded_only_with_the_advised_segment_size(cuwhy):
+    job = """
+        model = paddle.nn.Sequential(*(paddle.nn.Linear(1024, 1024) for _ in range(40)))
+        optimizer = paddle.optimizer.AdamW(parameters=model.parameters())
+        if sys.argv[1:]:
+            paddle.distributed.init_parallel_env()
+            shard = paddle.distributed.sharding.group_sharded_parallel
+            shard(model, optimizer, level="p_g_os", **eval(sys.argv[1]))
+        for _ in range(2):
+            model(paddle.ones([1, 1024])).mean().backward()
+            optimizer.step()
+            optimizer.clear_grad()
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "paddle", job, "512M"), "optimizer-state")
+    size = re.search(r"segment_size=\d+", text_of(report))[0]
+    ranks = int(value_in(report, "gpus"))
+    script = cuwhy.script(job, prelude="import sys, paddle; paddle.set_device('plugin')\n")[1]
+    assert_passes(on_each_gpu(cuwhy, "512M", ranks, script, f"dict({size})"))
+    diagnose(cuwhy, on_each_gpu(cuwhy, "512M", ranks, script, "{}"), "optimizer-state")
 
 
 def test_a_line_that_also_trains_turns_gradients_off_only_in_evaluation(cuwhy):

@@ -251,7 +251,6 @@ def test_a_larger_validation_batch_is_compared_with_the_batch_and_not_a_gradient
     assert_passes(run_script(cuwhy, "tensorflow", cure))
 
 
-@pytest.mark.exhaustive
 def test_under_xla_the_advice_names_the_validation_batch(cuwhy):
     result = run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (True, 24576))
     assert "validation_batch_size, lower" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
