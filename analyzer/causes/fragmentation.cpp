@@ -38,10 +38,18 @@ bool isRequestGrowing(const Facts& facts) {
          (facts.kvCache && facts.failure->tensor == facts.kvCache->shape);
 }
 
-// A compiler tries its kernels on several arrays in the pool, and none of them is recorded.
+// What the pool itself counts as in use, beyond the tensors that were recorded.
+uint64_t usedBesideTensors(const Shortage& shortage) {
+  return minusOrZero(shortage.failure.poolFigure("in_use").value_or(0),
+                     shortage.memory.tensors.value_or(0));
+}
+
+// A compiler tries its kernels on several arrays in the pool, and none of them is recorded. A block
+// is less than twice its tensor, so more than that is also something that was not recorded.
 bool isIdleKnown(const Shortage& shortage) {
   return shortage.knowsShares() && !shortage.isUnexplainedByFigures() &&
-         shortage.failure.label != format::kAutotuning;
+         shortage.failure.label != format::kAutotuning &&
+         usedBesideTensors(shortage) <= shortage.memory.tensors.value_or(0) + kMiB;
 }
 
 // The driver may keep back some of what it reports free.
@@ -106,6 +114,12 @@ Answer rules::fragmentation(const Shortage& shortage) {
                   facts.pool.largestGap != 0
                       ? tr("The largest idle piece is {size}.", Size{facts.pool.largestGap})
                       : Text()})});
+  if (const uint64_t rest = usedBesideTensors(shortage); rest >= kMiB) {
+    finding.evidence.push_back(
+        tr("{framework} counts {size} of the idle memory as in use: it gives an array a whole free "
+           "piece of up to twice its size.",
+           owner.name, Size{rest}));
+  }
   for (const Pin& pin : facts.pool.pins) {
     if (pin.idleBytes >= kPinWorthNaming.of(idle))
       finding.evidence.push_back(describePin(pin, facts));

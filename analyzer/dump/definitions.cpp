@@ -264,6 +264,8 @@ bool TensorShape::fills(uint64_t total, uint64_t count) const {
     return std::ranges::count(format::kDtypes, dtype, &format::Dtype::name) == 0;
   // PyTorch rounds up to 512 bytes, and does not split 1 MiB or less off a large block.
   const uint64_t slack = *dense > kMiB ? kMiB + 512 : 512;
+  // Others round up to a page.
+  if (total / count == roundUp(*dense, 4 * kKiB)) return true;
   return total / count >= *dense && total / count - *dense <= slack;
 }
 

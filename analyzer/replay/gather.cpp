@@ -121,6 +121,13 @@ void addSnapshot(Snapshot& snapshot, const Moment& moment, const Replay& replay,
                 facts);
 }
 
+// The shape of an array that the driver refused is recorded only after the refusal.
+void addRefusedShape(GrownInput& grown, const Failure& failure) {
+  if (!grown.shape && grown.earlierShape && failure.tensor && failure.requested == grown.bytes &&
+      failure.tensor->sizes.size() == grown.earlierShape->sizes.size())
+    grown.shape = failure.tensor;
+}
+
 // The second pass. Returns the peak.
 GpuPeak replayMemory(Replay& replay, const std::vector<ProcessScan>& scans,
                      const std::optional<SnapshotRequest>& request, Symbols& symbols,
@@ -158,6 +165,7 @@ GpuPeak replayMemory(Replay& replay, const std::vector<ProcessScan>& scans,
   if (!facts.failure) addFastestLeak(loops, symbols, facts);
   loops.clear();
   if (snapshot) addSnapshot(*snapshot, request->moment, replay, symbols, facts);
+  if (facts.grownInput && facts.failure) addRefusedShape(*facts.grownInput, *facts.failure);
   if (facts.memory) facts.memory->isAtError = request.has_value();
   return peaks.peak();
 }

@@ -149,7 +149,7 @@ class Sorter {
                   .count = countOf(block),
                   .category = sign != nullptr ? sign->category : Category::Other,
                   .name = sign != nullptr ? sign->name : direct.name,
-                  .shape = direct.shape,
+                  .shape = direct.shape ? direct.shape : definitions_.shape(block.shape),
                   .firstTime = block.header.time};
     if (const Framework* caller = callerOfDriver(definitions_, block.origin);
         holder.name.empty() && caller != nullptr && !hasRecordedPool(definitions_, *caller))

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "dump/ownership.h"
 #include "dump/recorded_call.h"
 #include "frameworks/frameworks.h"
 
@@ -52,6 +53,10 @@ void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
   if (block.origin.pool() != 0 && block.kind == BlockKind::Tensor) noteTemporaries(block);
   Site* site = siteOfBlock_[live] = isTracked(block) ? &siteOf(block.origin) : nullptr;
   if (site == nullptr) return;
+  if (!site->hasRun) {
+    site->hasPlainArrays =
+        block.kind != BlockKind::Tensor || ownerOfTensor(definitions_, block.origin).hasNoModels;
+  }
   if (now.isInGap) {
     addBlockFromGap(*site, block);
   } else {
@@ -96,7 +101,7 @@ void LoopTracker::addRefusal(const format::Origin& origin, uint64_t bytes,
   stepsWithRefusal_ = process_.steps;
   stepsWithRefusal_.add(origin, process_.roles.phaseOf(origin), process_.time);
   steps_ = &stepsWithRefusal_;
-  Site& site = siteOf(origin);
+  Site& site = siteOfRefusal(origin);
   allocate(site, origin, {bytes, shape ? site.shape : 0});
   refused_ = &site;
   refusedBytes_ = bytes;
@@ -147,6 +152,23 @@ LoopTracker::Site& LoopTracker::siteOf(const format::Origin& origin) {
     describe(*site);
   }
   return *site;
+}
+
+// A library of arrays that is refused may try again, from another line of the same function.
+LoopTracker::Site& LoopTracker::siteOfRefusal(const format::Origin& origin) {
+  Site& own = siteOf(origin);
+  if (own.hasRun || origin.pythonStack == 0) return own;
+  const auto isSameCall = [](const PythonFrame* one, const PythonFrame* other) {
+    return one->file == other->file && one->function == other->function &&
+           (one->line == other->line || isFrameworksPlumbing(one->file));
+  };
+  const auto stack = definitions_.pythonStack(origin.pythonStack);
+  for (auto& [key, site] : sites_) {
+    if (site.hasPlainArrays &&
+        std::ranges::equal(stack, definitions_.pythonStack(key.pythonStack), isSameCall))
+      return site;
+  }
+  return own;
 }
 
 void LoopTracker::describe(Site& site) {
@@ -312,7 +334,8 @@ std::optional<Loop> LoopTracker::signOfLoop(const Site& site, const format::Orig
   // A graph holds its tensors for the backward pass to come.
   if (origin.buildsGraph() || isSameRound) return std::nullopt;
   if (churn_ - site.churn > site.frees - site.freesThen) return Loop::Round;
-  const bool isTensor = site.shape != 0;
+  // A loop that only fills tensors may be making a model's weights.
+  const bool isTensor = site.shape != 0 && !site.hasPlainArrays;
   return !isTensor && launches_ != site.launches && gemms_ == site.gemms
              ? std::optional(Loop::Launch)
              : std::nullopt;

@@ -90,6 +90,7 @@ class LoopTracker : public ReplayObserver {
     bool hasGradients = true;
     bool isInCustomFunction = false;
     bool isDifferentiated = false;
+    bool hasPlainArrays = false;
     uint32_t shape = 0;  // of its latest tensor
     Request largest;
     std::set<size_t> operations;  // that it has run this time round
@@ -134,6 +135,7 @@ class LoopTracker : public ReplayObserver {
 
   bool isTracked(const format::BlockBegin& block);
   Site& siteOf(const format::Origin& origin);
+  Site& siteOfRefusal(const format::Origin& origin);
   void describe(Site& site);
   bool beginsRepeat(Site& site, const format::BlockBegin& block);
   void addBlockFromGap(Site& site, const format::BlockBegin& block);

@@ -48,6 +48,8 @@ void PeakTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
       return;
     process.hasTensors = true;
     process.hasGrown = false;
+  } else if (block.kind == format::BlockKind::PoolBlock) {
+    useOf(now.index, block.device).poolBlockBytes += block.bytes;
   } else if (!occupiesDevice(block.kind) && !isContext(block.kind)) {
     return;
   }
@@ -66,6 +68,7 @@ void PeakTracker::onBlockEnd(const ProcessState& now, const LiveBlock& live, Blo
   if (block.kind == format::BlockKind::Tensor) return;
   Use& use = useOf(now.index, block.device);
   use.extra.rounding -= roundingOf(block, now.definitions);
+  if (block.kind == format::BlockKind::PoolBlock) use.poolBlockBytes -= block.bytes;
   if (isContext(block.kind) && fate != BlockFate::Dropped) use.extra.growth = 0;
   count(use, {now.blocks.usage(block.device).deviceBytes, use.mostCharged});
 }
@@ -116,9 +119,11 @@ void PeakTracker::notePeak(const ProcessState& now, int device, format::Usage ow
   // Processes that live together may reach their peaks together the next time.
   const uint64_t cap = totals_[gpu].mostCharged - use.counted.mostCharged + use.mostCharged;
   if (cap > leastCap_.bytes) leastCap_ = {cap, device};
-  if (std::tuple(bytes, !isInGap, own.tensorBytes) >
-      std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes)) {
-    peak_ = {bytes, {now.index, device, now.time}, own.tensorBytes, isInGap, origin};
+  // A pool grows before it is filled, so of equal peaks the fullest is shown.
+  if (std::tuple(bytes, !isInGap, own.tensorBytes, use.poolBlockBytes) >
+      std::tuple(peak_.bytes, !peak_.isInGap, peak_.tensorBytes, peak_.poolBlockBytes)) {
+    peak_ = {bytes, {now.index, device, now.time}, own.tensorBytes, use.poolBlockBytes, isInGap,
+             origin};
   }
 }
 

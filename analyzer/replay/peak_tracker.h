@@ -16,6 +16,7 @@ struct GpuPeak {
   uint64_t bytes = 0;
   Moment moment;
   uint64_t tensorBytes = 0;
+  uint64_t poolBlockBytes = 0;
   bool isInGap = false;  // only its height is known
   format::Origin origin;
 };
@@ -72,6 +73,7 @@ class PeakTracker : public ReplayObserver {
 
   // One process on one GPU.
   struct Use {
+    uint64_t poolBlockBytes = 0;  // in the driver's own pools
     Extra extra;
     uint64_t mostCharged = 0;
     std::optional<format::Origin> first;

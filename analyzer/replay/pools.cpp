@@ -140,9 +140,9 @@ void ArrayShapes::describe(Failure& failure, Symbols& symbols) const {
   if (!failure.tensor && shapes.size() == 1) failure.tensor = *shapes.begin();
 }
 
-void ArrayShapes::add(const ArrayShape& array) {
+void ArrayShapes::add(const ArrayShape& array, uint64_t time) {
   if (!array.hasMemory) return withoutMemory_.push_back(array);
-  if (array.address != 0) {
+  if (!array.isPart()) {
     HeldTensor* block = livingBlockAt(held_.tensors, array.address);
     if (block == nullptr) block = livingBlockAt(held_.direct, array.address);
     if (block != nullptr && !block->shape && array.shape.fills(block->block.bytes))
@@ -156,7 +156,8 @@ void ArrayShapes::add(const ArrayShape& array) {
     for (auto& [address, held] : held_.direct) {
       const format::BlockBegin& block = held.block;
       if (block.bytes - array.wholeBytes < kPadding && !held.shape && held.name.empty() &&
-          !held.hasEnded && !split_.contains(&held) &&
+          block.shape == 0 && block.header.time <= time && !held.hasEnded &&
+          !split_.contains(&held) &&
           (whole_ == nullptr || block.header.time < whole_->block.header.time))
         whole_ = &held;
     }

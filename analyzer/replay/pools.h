@@ -24,7 +24,8 @@ Pools divideBlocks(const ProcessState& process, int device, bool seesTensors,
 class ArrayShapes {
  public:
   explicit ArrayShapes(HeldBlocks& held) : held_(held) {}
-  void add(const ArrayShape& array);
+  // `time` is when the interpreter saw it.
+  void add(const ArrayShape& array, uint64_t time);
   // Where no hook saw what a refused request was for.
   void describe(Failure& failure, Symbols& symbols) const;
 

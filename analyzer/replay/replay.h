@@ -74,6 +74,8 @@ struct ArrayShape {
   PythonFrame line;
   bool hasMemory = true;
   std::string builder;  // the function that would ask for its memory, if only its line is known
+
+  bool isPart() const { return hasMemory && address == 0; }
 };
 
 struct ModuleName {

@@ -70,8 +70,9 @@ void Snapshot::onTensorName(const ProcessState& now, const TensorName& name) {
     trainableBytes_ += tensor->block.bytes;
 }
 
-void Snapshot::onArrayShape(const ProcessState& /*now*/, const ArrayShape& array) {
-  if (isTaken_) arrayShapes_.add(array);
+void Snapshot::onArrayShape(const ProcessState& now, const ArrayShape& array) {
+  if (isTaken_) return arrayShapes_.add(array, now.time);
+  if (array.isPart()) earlierParts_.emplace_back(array, now.time);
 }
 
 // Views of one block may have several keepers. An exception counts only if it is the sole one.
@@ -173,6 +174,7 @@ void Snapshot::take() {
   pools_ = divideBlocks(process_, moment.device, seesTensors,
                         request_.isTensorRefusal ? request_.failed : std::nullopt,
                         request_.isRefusal && !request_.isTensorRefusal, held_);
+  for (const auto& [part, time] : std::exchange(earlierParts_, {})) arrayShapes_.add(part, time);
 
   takeJobProcesses();
   memory_.device = moment.device;

@@ -52,6 +52,7 @@ class Snapshot : public ReplayObserver {
   Memory memory_;
   HeldBlocks held_;
   ArrayShapes arrayShapes_{held_};
+  std::vector<std::pair<ArrayShape, uint64_t>> earlierParts_;  // with their times
   Pools pools_;
   EarlierNames earlierNames_;
   uint64_t trainableBytes_ = 0;

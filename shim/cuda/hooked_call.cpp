@@ -12,6 +12,7 @@
 #include "python/block_owners.h"
 #include "record/native_stack.h"
 #include "record/origin.h"
+#include "record/upcalls.h"
 
 namespace cuwhy {
 namespace {
@@ -130,6 +131,7 @@ void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
   if (cuwhyThread.tensorRequest == nullptr) askForNames(cuwhyThread.wasOutOfMemory);
   append(std::string(arguments_.bytes()) + failure.tail,
          static_cast<uint32_t>(failure.contextStatus));
+  if (cuwhyThread.wasOutOfMemory) upcall::describeRefusedBlock(*log_);
   log_->copyToDump();
 }
 
@@ -139,10 +141,7 @@ void HookedCall::refuse() { status_ = CUDA_ERROR_OUT_OF_MEMORY; }
   const int gpu = device();
 
   Log::Writer writer(*log_);
-  if (begun_) {
-    begun_->origin = where;
-    writer.append([&] { return *begun_; });
-  }
+  if (begun_) writer.append([&] { return *begun_; });
   if (endedAddress_) {
     writer.append(
         [&] { return format::BlockEnd{.name = *endedAddress_, .notAfter = enteredAfter_}; });
@@ -224,11 +223,15 @@ void HookedCall::recordPastCap(uint64_t requestedBytes, uint64_t ownBytes) {
   std::optional<format::BlockBegin> other;
   format::BlockBegin& block = (isCallsOwn ? begun_ : other).emplace(described);
   if (block.device == format::kNoDevice) block.device = static_cast<int16_t>(device());
-  if (!isCallsOwn && log_ != nullptr) {
+  if (log_ != nullptr) {
+    // The first origin checks the interpreter's layout, which the two calls below need.
     block.origin = origin();
-    log_->append(block);
+    if (block.space == format::Space::Address) {
+      noteOwnerOfBlock(*log_, block.name);
+      block.shape = upcall::describeNewBlock(*log_, block.bytes);
+    }
+    if (!isCallsOwn) log_->append(block);
   }
-  if (block.space == format::Space::Address && log_ != nullptr) noteOwnerOfBlock(*log_, block.name);
   if (budget_ == nullptr || !(occupiesDevice(block.kind) || isContext(block.kind))) return;
   if (budget_->onlyWarns()) {
     beginPastWarningCap(block);

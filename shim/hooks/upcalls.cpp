@@ -2,7 +2,9 @@
 
 #include "cuda/failure_detail.h"
 #include "frameworks/module_calls.h"
+#include "frameworks/numba/arrays.h"
 #include "frameworks/pytorch/autograd.h"
+#include "frameworks/taichi/arrays.h"
 #include "python/agent.h"
 #include "python/stack.h"
 #include "record/tensor_pool.h"
@@ -13,6 +15,18 @@ namespace cuwhy::upcall {
   const uint32_t stack = recordPythonStack(log);
   return cuwhyThread.pool == 0 ? withAutogradState(log, stack)
                                : TensorPool::originOfThread(log, stack);
+}
+
+uint32_t describeNewBlock(Log& log, uint64_t bytes) {
+  if (!isPythonLayoutKnown()) return 0;
+  taichi::noteNewBlock(log);
+  auto array = numba::arrayBeingMade(log);
+  if (!array) array = taichi::arrayBeingMade(log, bytes);
+  return array ? shapeOfBlock(log, *array, bytes) : 0;
+}
+
+void describeRefusedBlock(Log& log) {
+  if (const auto array = numba::arrayBeingMade(log)) recordRefusedArray(log, *array);
 }
 
 int numberOfModuleCall(std::string_view file, std::string_view function) {

@@ -10,7 +10,7 @@
 #include "python/block_owners.h"
 #include "python/frame_locals.h"
 #include "python/frames.h"
-#include "python/frozen_objects.h"
+#include "python/gc_lists.h"
 #include "python/sources.h"
 #include "python/stack.h"
 #include "record/process.h"
@@ -33,6 +33,7 @@ struct Agent {
   std::atomic<bool> wantsNames = false;
   std::atomic<bool> wantsKeepers = false;
   std::atomic<bool> wantsSample = false;
+  std::atomic<bool> wantsNewest = false;
   std::atomic<bool> hasRead = false;
   std::atomic<uint32_t> passes = 0;
   const bool isAlwaysNaming = !environmentValue(kAlwaysNameVariable).empty();
@@ -271,6 +272,7 @@ int runInInterpreter(void* /*unused*/) {
     CALL(void, Py_DecRef, result);
     return result != nullptr;
   };
+  if (agent.wantsNewest.exchange(false) && !succeeds("on_new_block")) return -1;
   if (agent.wantsSample.exchange(false) && !succeeds("on_sample")) return -1;
   if (agent.wantsNames.exchange(false) && !succeeds("on_failure")) return -1;
   return agent.wantsKeepers.exchange(false) && !succeeds("on_refusal") ? -1 : 0;
@@ -351,6 +353,11 @@ void noteDeviceRead() {
       agent.passes != 0)
     return;
   agent.wantsSample = true;
+  startAgent();
+}
+
+void askForNewestNames() {
+  processState<Agent>().wantsNewest = true;
   startAgent();
 }
 

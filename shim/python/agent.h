@@ -5,10 +5,12 @@
 
 namespace cuwhy {
 
-// Both do nothing in a process without Python.
+// These do nothing in a process without Python.
 void startAgent();
 // After a refusal, the agent also searches for the reference that keeps each tensor.
 void askForNames(bool wasRefusedMemory = false);
+// For what a framework has just made, and only the interpreter can describe.
+void askForNewestNames();
 
 // A job that does not fail is asked for names at its second backward pass, or else when it first
 // reads from the GPU. The first is false once it need not be called again.

@@ -125,6 +125,7 @@ tasks = [Task(name_everything, 1), Task(name_keepers, 5)]
 on_failure, on_refusal = (task.run_if_there_is_time for task in tasks)
 sample = Task(name_everything, 5)
 on_sample = sample.run_if_there_is_time
+on_new_block = Task(lambda tensors: tensors.name_newest(), 2).run_if_there_is_time
 
 
 def frames_of(error: BaseException) -> list[tuple[str, str, str]]:

@@ -19,7 +19,8 @@ struct Owners {
 void noteOwnerOfBlock(const Log& log, uint64_t address) {
   // The end of a context frees blocks without a call for each.
   forgetOwnerOfBlock(address);
-  if (const uint64_t owner = objectBeingMade(log)) {
+  const auto constructor = findPythonCall(log, "__init__");
+  if (const uint64_t owner = constructor ? constructor->firstLocal() : 0) {
     const Locked<Owners> owners;
     owners->ownerByBlock[address] = owner;
     owners->blockByOwner[owner] = address;

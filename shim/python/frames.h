@@ -34,6 +34,12 @@ struct Frame {
   Address code() const { return untagged(layout, read(address, layout.code)); }
   Address firstLocal() const { return untagged(layout, read(address, layout.locals)); }
 
+  size_t argumentCount() const { return read<uint32_t>(code(), layout.argumentCount); }
+  // Its value now; 0 if it has none. The index must be under argumentCount().
+  Address argument(size_t index) const {
+    return untagged(layout, read(address, layout.locals + index * sizeof(Address)));
+  }
+
   // Differs for each instruction of each code object.
   uint64_t position() const {
     return layout.instructions == kNone ? code() << 17 ^ read<uint32_t>(address, layout.position)
@@ -86,5 +92,9 @@ inline std::string_view asciiOf(const Layout& layout, Address string) {
 
 // As UTF-8; "?" for an object that is no string.
 std::string textOf(const Layout& layout, Address string);
+
+inline std::string fileOf(const Frame& frame) {
+  return textOf(frame.layout, read(frame.code(), frame.layout.file));
+}
 
 }  // namespace cuwhy::python

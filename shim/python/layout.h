@@ -16,20 +16,20 @@ struct Layout {
   // In a frame. `position` is an index up to 3.10, and then a pointer into the code object.
   size_t caller, code, position, owner, locals;
   // In a code object.
-  size_t file, name, firstLine, lineTable, instructions;
+  size_t file, name, firstLine, lineTable, instructions, argumentCount;
   // Where the characters of a string begin.
   size_t asciiText, wideText;
 };
 
 // clang-format off
 inline constexpr std::array<Layout, 7> kLayouts{{
-    { 8, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 48, 72},
-    { 9, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 48, 72},
-    {10, 24, kNone, 24, 32,  96, kNone, 352, 104, 112, 40, 120, kNone, 48, 72},
-    {11, 56,     8, 48, 32,  56, kNone,  72, 112, 120, 72, 136,   184, 48, 72},
-    {12, 56,     0,  8,  0,  56,    70,  72, 112, 120, 68, 136,   192, 40, 56},
-    {13, 72, kNone,  8,  0,  56,    70,  72, 112, 120, 68, 136,   200, 40, 56},
-    {14, 72, kNone,  8,  0,  56,    74,  80, 112, 120, 68, 136,   208, 40, 56},
+    { 8, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 16, 48, 72},
+    { 9, 24, kNone, 24, 32, 104, kNone, 360, 104, 112, 40, 120, kNone, 16, 48, 72},
+    {10, 24, kNone, 24, 32,  96, kNone, 352, 104, 112, 40, 120, kNone, 16, 48, 72},
+    {11, 56,     8, 48, 32,  56, kNone,  72, 112, 120, 72, 136,   184, 56, 48, 72},
+    {12, 56,     0,  8,  0,  56,    70,  72, 112, 120, 68, 136,   192, 52, 40, 56},
+    {13, 72, kNone,  8,  0,  56,    70,  72, 112, 120, 68, 136,   200, 52, 40, 56},
+    {14, 72, kNone,  8,  0,  56,    74,  80, 112, 120, 68, 136,   208, 52, 40, 56},
 }};
 // clang-format on
 

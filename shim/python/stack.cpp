@@ -50,14 +50,19 @@ class alignas(64) Interpreter {
     return state == State::Unchecked ? checkAndRecord(log) : 0;
   }
 
-  Address objectBeingMade(const Log& log) const {
+  std::optional<Frame> findCall(const Log& log, std::string_view function, size_t depth) const {
     const Address thread = state_ == State::On ? walkableThread(log) : 0;
-    const Address innermost = thread != 0 ? innermostFrame(*layout_, thread) : 0;
-    if (innermost == 0 || isInternal(*layout_, innermost)) return 0;
-    const Frame frame{*layout_, innermost};
-    const bool isInit = asciiOf(*layout_, read(frame.code(), layout_->name)) == "__init__";
-    return isInit ? frame.firstLocal() : 0;
+    for (Address at = thread != 0 ? innermostFrame(*layout_, thread) : 0; at != 0 && depth != 0;
+         at = read(at, layout_->caller), --depth) {
+      const Frame frame{*layout_, at};
+      if (!isInternal(*layout_, at) &&
+          asciiOf(*layout_, read(frame.code(), layout_->name)) == function)
+        return frame;
+    }
+    return std::nullopt;
   }
+
+  bool isOn() const { return state_ == State::On; }
 
   bool isNewlyLoaded() {
     State absent = State::Absent;
@@ -317,9 +322,11 @@ class alignas(64) Interpreter {
 
 uint32_t recordPythonStack(Log& log) { return processState<Interpreter>().record(log); }
 
-uint64_t objectBeingMade(const Log& log) {
-  return processState<Interpreter>().objectBeingMade(log);
+std::optional<Frame> findPythonCall(const Log& log, std::string_view function, size_t depth) {
+  return processState<Interpreter>().findCall(log, function, depth);
 }
+
+bool isPythonLayoutKnown() { return processState<Interpreter>().isOn(); }
 
 bool isFileInStacks(std::string_view file) { return processState<Interpreter>().hasText(file); }
 

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
+#include "python/frames.h"
 #include "record/log.h"
 
 namespace cuwhy {
@@ -11,8 +13,12 @@ namespace cuwhy {
 // 0 if the thread has none.
 uint32_t recordPythonStack(Log& log);
 
-// The address of `self`, if the thread's innermost frame is an __init__; else 0.
-uint64_t objectBeingMade(const Log& log);
+// The innermost call of a function with that name, among the thread's `depth` innermost frames.
+std::optional<python::Frame> findPythonCall(const Log& log, std::string_view function,
+                                            size_t depth = 1);
+
+// False until the first stack has been recorded.
+bool isPythonLayoutKnown();
 
 bool isFileInStacks(std::string_view file);
 

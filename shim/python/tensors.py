@@ -51,6 +51,9 @@ class Tensors:
     def name_all(self) -> None:
         """Tells the shim what the hooks could not see: names, or shapes."""
 
+    def name_newest(self) -> None:
+        """The same, for the block whose hook has asked for it."""
+
     def ask(self, question: Callable[[Tensors], None]) -> None:
         question(self)
 

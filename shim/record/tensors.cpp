@@ -79,6 +79,29 @@ uint64_t denseBytes(const TensorRequest& request) {
   return bytes;
 }
 
+bool NewArray::hasBytes(uint64_t bytes) const {
+  const uint64_t dense = denseBytes(request());
+  return dtype >= 0 && dense <= bytes && bytes - dense < unit;
+}
+
+uint32_t shapeOfBlock(Log& log, const NewArray& array, uint64_t bytes) {
+  if (!array.hasBytes(bytes)) return 0;
+  TensorRequest request = array.request();
+  TensorRequest* outer = std::exchange(cuwhyThread.tensorRequest, &request);
+  const uint32_t shape = findShape(log, bytes);
+  cuwhyThread.tensorRequest = outer;
+  return shape;
+}
+
+void recordRefusedArray(Log& log, const NewArray& array) {
+  const format::Dtype* dtype = format::findDtype(array.dtype);
+  if (dtype == nullptr) return;
+  std::string sizes;
+  for (const int64_t size : array.sizes) sizes += std::to_string(size) + ' ';
+  log.append(format::Name{.kind = format::NameKind::RefusedArray},
+             format::joinTexts({"", dtype->name, sizes}));
+}
+
 void expectTensor(const TensorRequest& request) {
   if (const Tensors* tensors = Process::current().stateIfMade<Tensors>())
     tensors->frequentShapes.prefetch(hashOfShape(request));

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "common/format/dtypes.h"
 #include "record/log.h"
@@ -31,6 +32,20 @@ struct TensorRequest {
 
 // Without padding. format::kUnknown if it overflows.
 uint64_t denseBytes(const TensorRequest& request);
+
+// An array that a framework is making.
+struct NewArray {
+  std::vector<int64_t> sizes;
+  int32_t dtype = -1;
+  uint64_t unit = 1;  // its bytes are rounded up to this
+
+  TensorRequest request() const { return {sizes, dtype}; }
+  bool hasBytes(uint64_t bytes) const;
+};
+
+// The id of its shape, for a block from the driver; 0 unless it has those bytes.
+uint32_t shapeOfBlock(Log& log, const NewArray& array, uint64_t bytes);
+void recordRefusedArray(Log& log, const NewArray& array);
 
 // Before the allocator runs: fetches into the CPU cache what beginTensor will need.
 void expectTensor(const TensorRequest& request);

@@ -11,6 +11,12 @@ namespace cuwhy::upcall {
 // What the interpreter and the frameworks know of the calling thread: all but the native stack.
 format::Origin frameworkOrigin(Log& log);
 
+// The driver has given the calling thread a block. Returns the id of its shape, if a framework is
+// making an array of it; else 0.
+uint32_t describeNewBlock(Log& log, uint64_t bytes);
+// The same after a refusal has been recorded, which this follows with the shape.
+void describeRefusedBlock(Log& log);
+
 // Of the functions through which frameworks call a module's forward, the slot of this one; -1 if
 // it is none of them. The module is its first variable.
 constexpr size_t kModuleCalls = 3;

@@ -31,6 +31,24 @@ def test_an_array_in_a_block_that_is_not_split_has_its_own_size(cuwhy):
     assert [size // MiB for size in (*own, recorded[0])] == [70, 110, 70]
 
 
+def test_a_refusal_accounts_for_the_rest_of_such_blocks(cuwhy):
+    job = """
+        def make(mebibytes):
+            return jnp.zeros(mebibytes << 18).block_until_ready()
+        holes, walls = zip(*[(make(120), make(8)) for _ in range(4)])
+        del holes
+        kept = [make(64) for _ in range(4)]
+        print(jax.devices()[0].memory_stats()["bytes_in_use"])
+        make(300)
+    """
+    result = run_script(cuwhy, "jax", job)
+    report = diagnose(cuwhy, result, "fragmentation")
+    rest = round((int(result.stdout) - report["memory"]["tensors"]) / MiB)
+    assert rest > 200
+    assert f"JAX counts {rest} MiB of the idle memory as in use" in text_of(report)
+    assert_passes(run_script(cuwhy, "jax", job, **environment_in(report)))
+
+
 def test_a_leak_has_its_keeper(cuwhy):
     report = diagnose(cuwhy, jax(cuwhy, "256M", "leak", 512), "leak")
     kept = report["holders"][0]

@@ -49,7 +49,10 @@ def test_taichis_own_block_on_a_gpu_of_its_own(cuwhy):
     ("python", "job"),
     [
         (PYTHON, "import cupy; cupy.empty(4)"),
-        (CACHE / "paddle/bin/python", "import paddle; paddle.set_device('gpu'); paddle.empty([4])"),
+        (
+            CACHE / "paddle-gpu/bin/python",
+            "import paddle; paddle.set_device('gpu'); paddle.empty([4])",
+        ),
     ],
     ids=["cupy", "paddle"],
 )
@@ -265,6 +268,13 @@ def test_what_an_earlier_init_left_behind_is_not_read(cuwhy, first):
 
 
 LEAKS = {
+    "cupy": """
+        frames = []
+        for _ in range(70):
+            frame = cupy.empty((2048, 2048), "f4")
+            frame.fill(1)
+            frames.append(%s)
+    """,
     "numba": """
         @cuda.jit
         def draw(frame):
@@ -273,7 +283,7 @@ LEAKS = {
         for _ in range(70):
             frame = cuda.device_array((2048, 2048), "f4")
             draw[1024, 32](frame)
-            frames.append(frame%s)
+            frames.append(%s)
     """,
     "taichi": """
         @ti.kernel
@@ -283,19 +293,24 @@ LEAKS = {
         for _ in range(70):
             frame = ti.ndarray(ti.f32, (2048, 2048))
             draw(frame)
-            frames.append(frame%s)
+            frames.append(%s)
     """,
 }
 
 
 @pytest.mark.parametrize(
-    ("framework", "to_host"), [("numba", ".copy_to_host()"), ("taichi", ".to_numpy()")]
+    ("framework", "advice", "copy"),
+    [
+        ("cupy", "cupy.asnumpy", "cupy.asnumpy(frame)"),
+        ("numba", ".copy_to_host()", "frame.copy_to_host()"),
+        ("taichi", ".to_numpy()", "frame.to_numpy()"),
+    ],
 )
-def test_a_loop_of_kernels_that_keeps_its_arrays_leaks(cuwhy, framework, to_host):
-    report = diagnose(cuwhy, run_script(cuwhy, framework, LEAKS[framework] % ""), "leak")
+def test_a_loop_of_kernels_that_keeps_its_arrays_leaks(cuwhy, framework, advice, copy):
+    report = diagnose(cuwhy, run_script(cuwhy, framework, LEAKS[framework] % "frame"), "leak")
     assert report["holders"][0]["kept_by"] == "frames"
-    assert to_host in text_of(report)
-    assert_passes(run_script(cuwhy, framework, LEAKS[framework] % f"{to_host}[0, 0]"))
+    assert advice in text_of(report)
+    assert_passes(run_script(cuwhy, framework, LEAKS[framework] % f"{copy}[0, 0]"))
 
 
 def test_fields_that_a_loop_makes_are_a_leak_although_nothing_keeps_them(cuwhy):

@@ -1,4 +1,4 @@
-"""CuPy's arrays. Its pool knows no shapes, so they come from here."""
+"""CuPy's arrays. This gives shapes to those that the pool's hook has missed."""
 
 from __future__ import annotations
 

@@ -2,9 +2,13 @@
 
 #include <link.h>
 
+#include <algorithm>
 #include <cstring>
 
+#include "frameworks/cupy/arrays.h"
+#include "frameworks/hook.h"
 #include "python/api.h"
+#include "python/stack.h"
 #include "record/origin.h"
 #include "record/process.h"
 #include "record/tensor_pool.h"
@@ -27,12 +31,28 @@ Object ownHook = nullptr;
 int (*hasHooks)(int) = nullptr;
 constinit thread_local bool hasOwnHook __attribute__((tls_model("initial-exec"))){};
 
+// The array that this thread's allocation is for. By the end of that, it is no longer the newest.
+struct Asking {
+  std::array<int64_t, 32> sizes;
+  size_t rank;
+  int32_t dtype;
+  uint64_t bytes;  // 0 for none
+};
+constinit thread_local Asking asking __attribute__((tls_model("initial-exec"))){};
+
 uint64_t numberIn(Object keywords, const char* name) {
   Object value = keywords != nullptr ? CALL(Object, PyDict_GetItemString, keywords, name) : nullptr;
   return value != nullptr ? CALL(uint64_t, PyLong_AsUnsignedLongLongMask, value) : 0;
 }
 
-Object beforeAllocation(Object /*self*/, Object /*arguments*/, Object /*keywords*/) {
+Object beforeAllocation(Object /*self*/, Object /*arguments*/, Object keywords) {
+  const uint64_t bytes = numberIn(keywords, "size");
+  const auto array = bytes != 0 && isPythonLayoutKnown() ? arrayBeingMade(bytes) : std::nullopt;
+  asking.bytes = 0;
+  if (array && array->sizes.size() <= asking.sizes.size()) {
+    asking = {.rank = array->sizes.size(), .dtype = array->dtype, .bytes = bytes};
+    std::ranges::copy(array->sizes, asking.sizes.begin());
+  }
   cuwhyThread.pool = pool.id();
   return python::orNone(nullptr);
 }
@@ -44,6 +64,9 @@ Object afterAllocation(Object /*self*/, Object /*arguments*/, Object keywords) {
   const auto device = static_cast<int>(numberIn(keywords, "device_id"));
   if (Log* log = bytes != 0 ? Process::current().logIfOpen() : nullptr) {
     const InPool inPool(pool);
+    TensorRequest request{{asking.sizes.data(), asking.rank}, asking.dtype};
+    const bool hasShape = std::exchange(asking.bytes, 0) == numberIn(keywords, "size");
+    const Scoped scoped(cuwhyThread.tensorRequest, hasShape ? &request : nullptr);
     ownWork([&] {
       if (address == 0) return refuseTensor(*log, bytes, device);
       beginTensor(*log, recordOrigin(*log, false), address, bytes, device);

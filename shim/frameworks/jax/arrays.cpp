@@ -108,10 +108,11 @@ void beginArray(Log& log, const format::Origin& origin, Handle buffer, const Arr
 // `beside` is what the same call needs apart from the refused block.
 void refuse(Log& log, TensorRequest request, uint64_t bytes, uint64_t beside, Handle device,
             uint64_t temporaries = 0) {
-  const auto limit = ask<pjrt::MemoryStats>(Slot::MemoryStats, device).limit;
+  const auto stats = ask<pjrt::MemoryStats>(Slot::MemoryStats, device);
   const Scoped scoped(cuwhyThread.tensorRequest, &request);
   refuseTensor(log, bytes, ask<int>(Slot::HardwareId, device),
-               {{"limit", limit.isSet ? limit.value : format::kUnknown},
+               {{"limit", stats.limit.isSet ? stats.limit.value : format::kUnknown},
+                {"in_use", stats.inUse},
                 {"beside", beside},
                 {"temporaries", temporaries}});
 }

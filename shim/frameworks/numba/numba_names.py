@@ -1,11 +1,11 @@
-"""Numba's arrays. Each is one block from the driver, and this gives it its shape."""
+"""Numba's arrays. Each is one block from the driver, whose shape this gives if it has none."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from objects import expected_in, from_module, is_a, is_imported, members_of
-from tensors import Tensors, bytes_of, tell_refused, tell_shape
+from tensors import Tensors, bytes_of, tell_shape
 
 
 def layout_of(array: Any) -> tuple[Any, tuple[int, ...]]:
@@ -31,12 +31,8 @@ class Numba(Tensors):
         return bytes_of(shape, dtype.itemsize)
 
     def name_all(self) -> None:
-        living = list(self.living())
-        for members in map(members_of, living):
-            if "alloc_size" in members and "gpu_data" not in members:
-                tell_refused(members["dtype"], members["shape"])
         # A block takes the first shape that it is given, and a slice is smaller than its array.
-        arrays = sorted(filter(self.address, living), key=self.size, reverse=True)
+        arrays = sorted(filter(self.address, self.living()), key=self.size, reverse=True)
         for array in arrays:
             tell_shape(self.address(array), *layout_of(array))
 

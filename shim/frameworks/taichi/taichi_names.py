@@ -83,7 +83,13 @@ class Taichi(Tensors):
             dtype = type_of(members_of(tensor)["dtype"])[0]
             tell_shape(self.address(tensor), dtype, shape_of(tensor))
         self.name_refused()
-        for fields in self.trees():
+        self.name_fields(self.roots())
+
+    def name_newest(self) -> None:
+        self.name_fields(self.roots()[-1:])
+
+    def name_fields(self, roots: list[Any]) -> None:
+        for fields in self.trees(roots):
             whole = sum(field[2] for field in fields)
             for dtype, shape, size, *line in fields:
                 tell_shape(0, dtype, shape, size, whole, *line)
@@ -100,8 +106,14 @@ class Taichi(Tensors):
                 dtype = type_of(members_of(ndarray).get("dtype"))[0]
                 tell_refused(dtype, shape_of(ndarray, variables.get("arr_shape")))
 
-    def trees(self) -> list[list[list[Any]]]:
-        """The fields of each, in the order in which the trees were begun."""
+    def roots(self) -> list[Any]:
+        """In the order in which their trees were begun."""
+        program = self.runtime["prog"]
+        roots = map(program.get_snode_root, range(program.get_snode_tree_size()))
+        return sorted(roots, key=lambda root: root.id)
+
+    def trees(self, roots: list[Any]) -> list[list[list[Any]]]:
+        """The fields of each."""
         # A component of a vector field is a field too, and the longer list must win.
         fields = [members_of(field).get("vars") or [] for field in instances(self.field)]
         by_expression = {
@@ -109,10 +121,8 @@ class Taichi(Tensors):
             for components in sorted(fields, key=len)
             for each in components
         }
-        program = self.runtime["prog"]
-        roots = map(program.get_snode_root, range(program.get_snode_tree_size()))
         trees: list[list[list[Any]]] = []
-        for root in sorted(roots, key=lambda root: root.id):
+        for root in roots:
             trees.append([])
             for branch in children_of(root):
                 parts = self.fields_in(branch, by_expression)
