@@ -178,3 +178,31 @@ def test_a_server_whose_worker_only_logged_its_error_is_not_cleared(cuwhy):
     verdict = cuwhy.explain()["verdict"]
     assert verdict["cause"] == "unknown"
     assert "whole log" in verdict["fixes"][0]["text"]
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_constructors_arguments_give_its_block_a_shape_only_if_they_are_plain(cuwhy, version):
+    """Taichi has no wheel for most of these versions, so this class stands in for its ndarray."""
+    code = """
+        import ctypes
+        cuda = start()
+        allocate = ctypes.PyDLL("libcuda.so.1").cuMemAlloc_v2
+        place, size = ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(4 * MiB)
+        class Plain:
+            def __init__(self, dtype, shape):
+                allocate(place, size)
+        class Short:
+            def __init__(self, dtype):
+                shape = 512, 2048
+                allocate(place, size)
+        class Odd:
+            def __init__(self, dtype, shape):
+                del dtype
+                allocate(place, size) or (lambda: shape)
+        for shape in (1024, 1024), [256, 4096], (7, 7), (1 << 80,), (-1024, -1024), "ab", None:
+            Plain(float, shape)
+        Short(float), Odd(float, (128, 8192))
+    """
+    assert run(cuwhy, version, code, "taichi/lang/_ndarray.py").returncode == 0
+    shapes = sorted(each["shape"] for each in cuwhy.explain()["holders"] if each["shape"])
+    assert shapes == [[256, 4096], [1024, 1024]]
