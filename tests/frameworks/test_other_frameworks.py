@@ -143,6 +143,7 @@ def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
     job = """
         position = ti.Vector.field(3, ti.f32, shape=(1000, 1000))
         mass = ti.field(ti.f64, shape=(2000, 2000))
+        strain = ti.Matrix.field(2, 3, ti.f32, shape=90000)
         position[0, 0] = [1, 2, 3]
         image = ti.ndarray(ti.u8, shape=(4096, 4096))
         pending = ti.field(ti.f32, shape=(8192, 8192))
@@ -154,6 +155,7 @@ def test_each_of_taichis_fields_has_its_shape_and_line(cuwhy):
         sources_in(each["stack"])[0].split()[0]: (each["dtype"], each["shape"]) for each in shaped
     } == {
         "position": ("float32", [1000, 1000, 3]),
+        "strain": ("float32", [90000, 2, 3]),
         "mass": ("float64", [2000, 2000]),
         "image": ("uint8", [4096, 4096]),
         "volumes": ("float32", [8192, 8192]),

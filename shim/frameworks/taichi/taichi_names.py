@@ -28,7 +28,7 @@ def type_of(dtype: object) -> tuple[str, int]:
 
 def users_line(component: Any) -> tuple[str, str]:
     traceback = members_of(component).get("declaration_tb", "")
-    own = re.split(r'  File "[^"]*-packages/taichi/', traceback)[0]
+    own = re.split(r'  File "[^"]*-packages/taichi/(?!examples/)', traceback)[0]
     found = LAST_FRAME.match(own)
     return (found["file"], found["line"]) if found else ("", "0")
 
@@ -115,11 +115,13 @@ class Taichi(Tensors):
     def trees(self, roots: list[Any]) -> list[list[list[Any]]]:
         """The fields of each."""
         # A component of a vector field is a field too, and the longer list must win.
-        fields = [members_of(field).get("vars") or [] for field in instances(self.field)]
+        fields = [
+            members for members in map(members_of, instances(self.field)) if members.get("vars")
+        ]
         by_expression = {
-            each.ptr.get_underlying_ptr_address(): components
-            for components in sorted(fields, key=len)
-            for each in components
+            each.ptr.get_underlying_ptr_address(): field
+            for field in sorted(fields, key=lambda field: len(field["vars"]))
+            for each in field["vars"]
         }
         trees: list[list[list[Any]]] = []
         for root in roots:
@@ -129,17 +131,20 @@ class Taichi(Tensors):
                 trees[-1] += scaled_to(bytes_in_tree(branch), parts)
         return trees
 
-    def fields_in(self, branch: Any, by_expression: dict[int, list[Any]]) -> list[list[Any]]:
-        groups: dict[int, tuple[list[Any], list[Any]]] = {}
+    def fields_in(self, branch: Any, by_expression: dict[int, Any]) -> list[list[Any]]:
+        groups: dict[int, tuple[Any, list[Any]]] = {}
         for place in places_in(branch):
-            components = by_expression.get(place.get_expr().get_underlying_ptr_address(), [])
-            groups.setdefault(id(components or place), (components, []))[1].append(place)
+            field = by_expression.get(place.get_expr().get_underlying_ptr_address(), {})
+            groups.setdefault(id(field or place), (field, []))[1].append(place)
         parts = []
-        for components, (node, *others) in groups.values():
+        for field, (node, *others) in groups.values():
             dtype, each = type_of(node.data_type())
             shape = [node.get_shape_along_axis(i) for i in range(node.num_active_indices())]
-            shape += [1 + len(others)] * bool(others)
-            line = users_line(components[0] if components else None)
+            if field.get("ndim") == 2 and len(field["vars"]) == 1 + len(others):
+                shape += [field["n"], field["m"]]
+            elif others:
+                shape.append(1 + len(others))
+            line = users_line(field["vars"][0] if field else None)
             parts.append([dtype, shape, bytes_of(shape, each), *line])
         return parts
 
