@@ -151,6 +151,7 @@ CUresult cuEventDestroy_v2(CUevent event) {
   delete event;
   return CUDA_SUCCESS;
 }
+SAME_AS(cuEventDestroy, cuEventDestroy_v2);
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   ENTER(Context);

@@ -206,6 +206,17 @@ def taichi(cuwhy, job):
     return cuwhy.simulate("1G", PYTHON, script[1], env={"MALLOC_PERTURB_": "165"})
 
 
+def test_taichis_kernel_profiler_runs(cuwhy):
+    job = """
+        ti.init(ti.cuda, enable_fallback=False, offline_cache=False, kernel_profiler=True)
+        ti.field(ti.f32, shape=64).fill(1)
+        ti.profiler.print_kernel_profiler_info()
+    """
+    result = taichi(cuwhy, job)
+    assert_passes(result)
+    assert "fill_field" in result.stdout
+
+
 def test_refused_fields_are_named_by_their_own_lines(cuwhy):
     job = """
         built = ti.field(ti.f32, shape=(1024, 1024))
