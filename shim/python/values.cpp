@@ -23,8 +23,9 @@ bool addSize(Address object, std::vector<int64_t>& sizes) {
 
 bool addSizes(Address object, std::vector<int64_t>& sizes) {
   const bool isTuple = typeOf(object) == PYTHON_TYPE(PyTuple_Type);
-  const bool isList = typeOf(object) == PYTHON_TYPE(PyList_Type);
-  if (!isTuple && !(isList && CALL(int, PyGILState_Check) != 0)) return addSize(object, sizes);
+  const bool isList =
+      typeOf(object) == PYTHON_TYPE(PyList_Type) && CALL(int, PyGILState_Check) != 0;
+  if (!isTuple && !isList) return addSize(object, sizes);
   for (ssize_t i = 0; i < read<ssize_t>(object, kObjectLength); ++i) {
     const Address item = isTuple ? CALL(Address, PyTuple_GetItem, object, i)
                                  : CALL(Address, PyList_GetItem, object, i);
