@@ -14,6 +14,7 @@ namespace cuwhy {
 namespace {
 
 constexpr uint64_t kBytesPerMark = 8 * kKiB;
+constexpr uint64_t kMostAhead = 512 * kKiB;
 
 }  // namespace
 
@@ -45,12 +46,18 @@ bool RunTally::hasRoom(uint64_t bytes, Use use, uint64_t runBytes) const {
 
 bool RunTally::take(uint64_t bytes, Use use, uint64_t runBytes) {
   if (bytes > paidAhead_ && runBytes != kUnlimited) {
-    const uint64_t marks = (bytes - paidAhead_ + kBytesPerMark - 1) / kBytesPerMark;
-    if (!hasRoom(marks * kBytesPerMark, use, runBytes)) return false;
+    const uint64_t needed = (bytes - paidAhead_ + kBytesPerMark - 1) / kBytesPerMark;
+    // A busy process pays for some writes to come, and so seldom opens the shared file.
+    const uint64_t ahead = std::min(taken_ / 4, kMostAhead) / kBytesPerMark;
+    const auto fits = [&](uint64_t count) { return hasRoom(count * kBytesPerMark, use, runBytes); };
+    const bool paysAhead = ahead != 0 && fits(needed + ahead);
+    if (!paysAhead && !fits(needed)) return false;
+    const uint64_t marks = paysAhead ? needed + ahead : needed;
     mark(kSpaceMark, marks);
     paidAhead_ += marks * kBytesPerMark;
   }
   paidAhead_ = minusOrZero(paidAhead_, bytes);
+  if (use == Use::Events) taken_ += bytes;
   return true;
 }
 

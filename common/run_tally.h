@@ -36,6 +36,7 @@ class RunTally {
  private:
   const std::string path_;
   uint64_t paidAhead_ = 0;
+  uint64_t taken_ = 0;  // for events
 };
 
 }  // namespace cuwhy
