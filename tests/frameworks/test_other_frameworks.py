@@ -49,9 +49,10 @@ def test_taichis_own_block_on_a_gpu_of_its_own(cuwhy):
     ("python", "job"),
     [
         (PYTHON, "import cupy; cupy.empty(4)"),
-        (
+        pytest.param(
             CACHE / "paddle-gpu/bin/python",
             "import paddle; paddle.set_device('gpu'); paddle.empty([4])",
+            marks=pytest.mark.exhaustive,
         ),
     ],
     ids=["cupy", "paddle"],

@@ -15,7 +15,9 @@ from engines import (
 from support import JOBS, MiB, sources_in, text_of
 
 
-@pytest.mark.parametrize("wheel", ["paddle-3", "paddle-2", "paddle-gpu"])
+@pytest.mark.parametrize(
+    "wheel", ["paddle-3", "paddle-2", pytest.param("paddle-gpu", marks=pytest.mark.exhaustive)]
+)
 def test_live_bytes_equal_paddles_counter(cuwhy, wheel):
     run = (
         paddle(cuwhy, "1G", "paddle_loop.py", "none")
