@@ -6,11 +6,6 @@
 namespace cuwhy::python {
 namespace {
 
-// Reads as 0 what cannot be read.
-Address readSafely(Address base, size_t offset) {
-  return readJob(reinterpret_cast<const Address*>(base + offset)).value_or(0);
-}
-
 void appendUtf8(std::string& text, uint32_t code) {
   // Python keeps the bytes of a file name that is not UTF-8 as these.
   if (code < 0x80 || (code >= 0xdc80 && code <= 0xdcff)) {
@@ -25,6 +20,10 @@ void appendUtf8(std::string& text, uint32_t code) {
 }
 
 }  // namespace
+
+Address readSafely(Address base, size_t offset) {
+  return readJob(reinterpret_cast<const Address*>(base + offset)).value_or(0);
+}
 
 Frames checkFrames(const Layout& layout, Address thread) {
   const auto typeOf = [](Address object) { return readSafely(object, kObjectType); };

@@ -21,6 +21,9 @@ T read(Address base, size_t offset) {
   return value;
 }
 
+// Reads as 0 what cannot be read.
+Address readSafely(Address base, size_t offset);
+
 // From 3.14, a frame's references carry flags in their low bits.
 inline Address untagged(const Layout& layout, Address reference) {
   return layout.minor >= 14 ? reference & ~Address{3} : reference;

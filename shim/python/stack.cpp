@@ -269,7 +269,7 @@ class alignas(64) Interpreter {
   FrameText describe(const Frame& frame) const {
     const Address code = frame.code();
     const Address module = moduleOf(frame, moduleCalls());
-    std::string file = textOf(*layout_, read(code, layout_->file));
+    std::string file = fileOf(frame);
     if (!file.starts_with('/') && !file.starts_with('<')) file = realPath(file);
     return {file, textOf(*layout_, read(code, layout_->name)),
             module != 0 ? read<const char*>(read(module, kObjectType), kTypeName) : "",

@@ -1,6 +1,5 @@
 #include "frameworks/taichi/arrays.h"
 
-#include "base/job_memory.h"
 #include "python/agent.h"
 #include "python/api.h"
 #include "python/stack.h"
@@ -10,19 +9,17 @@ namespace cuwhy::taichi {
 namespace {
 
 using python::Address;
+using python::readSafely;
 
 // A DataType of pybind11's points to a C++ one, which is only a pointer to the sole Type of its
 // kind. Python's == could start a collection, and so run the job's code inside Taichi's allocator.
 bool isSameType(Address one, Address other) {
   constexpr size_t kValue = 16;
-  const auto follow = [](Address at) {
-    return readJob(reinterpret_cast<const Address*>(at)).value_or(0);
-  };
   if (one == other) return true;
   if (python::read(one, python::kObjectType) != python::read(other, python::kObjectType))
     return false;
-  const Address type = follow(follow(one + kValue));
-  return type != 0 && type == follow(follow(other + kValue));
+  const Address type = readSafely(readSafely(one, kValue), 0);
+  return type != 0 && type == readSafely(readSafely(other, kValue), 0);
 }
 
 // -1 for anything but one of Taichi's plain types.
