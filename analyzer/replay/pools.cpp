@@ -131,13 +131,20 @@ Pools divideBlocks(const ProcessState& process, int device, bool seesTensors,
 void ArrayShapes::describe(Failure& failure, Symbols& symbols) const {
   const auto caller = std::ranges::find_if(failure.stack, &Frame::isPython);
   if (!failure.requested || caller == failure.stack.end()) return;
-  std::set<TensorShape> shapes;
+  // An unusual type's width is not known, and the shim and the agent may name it differently.
+  const auto isMeant = [&](const TensorShape& shape) {
+    if (shape.bytes()) return shape.fills(*failure.requested);
+    const uint64_t items = TensorShape{shape.sizes, "uint8"}.bytes().value_or(0);
+    return !shape.dtype.empty() && items > 1 && *failure.requested >= items &&
+           *failure.requested % items < 512;
+  };
+  std::map<std::vector<int64_t>, TensorShape> shapes;
   for (const ArrayShape& array : withoutMemory_) {
-    if (array.shape.bytes() && array.shape.fills(*failure.requested)) shapes.insert(array.shape);
+    if (isMeant(array.shape)) shapes.try_emplace(array.shape.sizes, array.shape);
     if (array.builder == caller->function && !array.line.file.empty())
       addOnce(failure.declarations, symbols.frameOf(array.line));
   }
-  if (!failure.tensor && shapes.size() == 1) failure.tensor = *shapes.begin();
+  if (!failure.tensor && shapes.size() == 1) failure.tensor = shapes.begin()->second;
 }
 
 void ArrayShapes::add(const ArrayShape& array, uint64_t time) {

@@ -67,6 +67,7 @@ Text describeContents(const HolderLine& line) {
     if (shape->fills(line.bytes, line.count)) return tensors;
     if (shape->bytes() && line.bytes / line.count > *shape->bytes())
       return tr("{tensors} in larger blocks", tensors);
+    if (!line.largest->isTensor) return tr("{tensors}, sparse", tensors);
   }
   return shape && line.hasOneType && !shape->dtype.empty()
              ? trn(line.count, "{n} {type} tensor", "{n} {type} tensors", shape->dtype)

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "base/scoped.h"
 #include "intercept/function_cache.h"
 
 // Declares `name` as the shim's definition of `symbol`, and real_`name`() as the framework's own.
@@ -28,20 +29,6 @@ using Word = uint64_t;
 
 // A polymorphic object begins with this, which points into the library that defines its class.
 inline const void* vtableOf(const void* object) { return *static_cast<const void* const*>(object); }
-
-// Puts a pointer in one of the thread's fields for as long as a call lasts.
-template <class T>
-class Scoped {
- public:
-  Scoped(T*& field, T* value) : field_(field), outer_(field) { field = value; }
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
-  ~Scoped() { field_ = outer_; }
-
- private:
-  T*& field_;
-  T* outer_;
-};
 
 // Runs `work` if an exception passes before `isDone` is set. The shim has its own C++ runtime, so
 // it can neither catch the job's exceptions nor count them.

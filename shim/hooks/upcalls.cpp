@@ -1,6 +1,7 @@
 #include "record/upcalls.h"
 
 #include "cuda/failure_detail.h"
+#include "frameworks/cupy/direct_blocks.h"
 #include "frameworks/module_calls.h"
 #include "frameworks/numba/arrays.h"
 #include "frameworks/pytorch/autograd.h"
@@ -19,6 +20,7 @@ namespace cuwhy::upcall {
 
 uint32_t describeNewBlock(Log& log, uint64_t bytes) {
   if (!isPythonLayoutKnown()) return 0;
+  if (const NewArray* array = cupy::arrayOfDirectBlock()) return shapeOfBlock(log, *array, bytes);
   taichi::noteNewBlock(log);
   auto array = numba::arrayBeingMade(log);
   if (!array) array = taichi::arrayBeingMade(log, bytes);
@@ -26,6 +28,7 @@ uint32_t describeNewBlock(Log& log, uint64_t bytes) {
 }
 
 void describeRefusedBlock(Log& log) {
+  if (const NewArray* array = cupy::arrayOfDirectBlock()) return recordRefusedArray(log, *array);
   if (const auto array = numba::arrayBeingMade(log)) recordRefusedArray(log, *array);
 }
 

@@ -49,6 +49,15 @@ inline Object dictionaryOf(std::span<Method> methods) {
   return all;
 }
 
+// Cython modules pass C functions to each other in capsules, which are named by their signatures.
+// A borrowed reference, or null, perhaps with an exception set.
+inline Object cythonExport(Object module, const char* name) {
+  Object exports = CALL(Object, PyObject_GetAttrString, module, "__pyx_capi__");
+  Object capsule = exports != nullptr ? CALL(Object, PyDict_GetItemString, exports, name) : nullptr;
+  CALL(void, Py_DecRef, exports);
+  return capsule;
+}
+
 inline bool isLoaded() { return PYTHON_SYMBOL(Py_IsInitialized, void*) != nullptr; }
 
 inline bool isRunning() {

@@ -9,11 +9,15 @@
 
 namespace cuwhy::python {
 
-// Appends an int, or those of a tuple. With the GIL it reads a list too. False for anything else.
+// As C has it, such as "numpy.ndarray". Empty for 0.
+std::string_view typeNameOf(Address object);
+
+// Appends an integer, Python's or NumPy's, or those of a tuple. With the GIL it also reads a list,
+// or a NumPy array of them. False for anything else.
 bool addSizes(Address object, std::vector<int64_t>& sizes);
 
-// The number in format::kDtypes of a numpy.dtype; -1 for any other type or object.
-int32_t dtypeOfNumpy(Address object);
+// An array of that numpy.dtype, with no sizes yet. Empty for any other object.
+std::optional<NewArray> arrayOfType(Address dtype);
 
 // Empty for anything but a plain numpy.ndarray.
 std::optional<NewArray> layoutOfNumpy(Address object);

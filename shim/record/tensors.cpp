@@ -1,5 +1,6 @@
 #include "record/tensors.h"
 
+#include "base/scoped.h"
 #include "common/size.h"
 #include "intercept/routes.h"
 #include "record/id_cache.h"
@@ -44,7 +45,9 @@ uint64_t hashOfShape(const TensorRequest& request) {
   uint64_t hash = uint64_t{static_cast<uint8_t>(request.dtype)} << 8 | request.sizes.size() << 1 |
                   (request.hasStrides ? 1 : 0);
   for (const int64_t size : request.sizes) hash = extendHash(hash, static_cast<uint64_t>(size));
-  return request.label != nullptr ? extendHash(hash, hashOf(request.label->name)) : hash;
+  if (request.label == nullptr) return hash;
+  const auto& [name, dtype, hasShape] = *request.label;
+  return extendHash(hash, hashOf(name) + (dtype.empty() ? 0 : hashOf(dtype)));
 }
 
 // recordShape behind a cache: a training step makes the same few shapes many times.
@@ -79,27 +82,33 @@ uint64_t denseBytes(const TensorRequest& request) {
   return bytes;
 }
 
+TensorRequest NewArray::request() const {
+  return {.sizes = sizes, .dtype = dtype, .label = label.dtype.empty() ? nullptr : &label};
+}
+
 bool NewArray::hasBytes(uint64_t bytes) const {
   const uint64_t dense = denseBytes(request());
-  return dtype >= 0 && dense <= bytes && bytes - dense < unit;
+  if (dense > bytes) return false;
+  // The width of an unusual type is not known, so `dense` counts its items.
+  return dtype >= 0 ? bytes - dense < unit
+                    : !label.dtype.empty() && dense != 0 && bytes % dense < unit;
 }
 
 uint32_t shapeOfBlock(Log& log, const NewArray& array, uint64_t bytes) {
   if (!array.hasBytes(bytes)) return 0;
   TensorRequest request = array.request();
-  TensorRequest* outer = std::exchange(cuwhyThread.tensorRequest, &request);
-  const uint32_t shape = findShape(log, bytes);
-  cuwhyThread.tensorRequest = outer;
-  return shape;
+  const Scoped scoped(cuwhyThread.tensorRequest, &request);
+  return findShape(log, bytes);
 }
 
 void recordRefusedArray(Log& log, const NewArray& array) {
-  const format::Dtype* dtype = format::findDtype(array.dtype);
-  if (dtype == nullptr) return;
+  const format::Dtype* known = format::findDtype(array.dtype);
+  const std::string_view dtype = known != nullptr ? known->name : array.label.dtype;
+  if (dtype.empty()) return;
   std::string sizes;
   for (const int64_t size : array.sizes) sizes += std::to_string(size) + ' ';
   log.append(format::Name{.kind = format::NameKind::RefusedArray},
-             format::joinTexts({"", dtype->name, sizes}));
+             format::joinTexts({"", dtype, sizes}));
 }
 
 void expectTensor(const TensorRequest& request) {

@@ -37,9 +37,10 @@ uint64_t denseBytes(const TensorRequest& request);
 struct NewArray {
   std::vector<int64_t> sizes;
   int32_t dtype = -1;
+  TensorLabel label;  // has the name of a type that format::kDtypes lacks
   uint64_t unit = 1;  // its bytes are rounded up to this
 
-  TensorRequest request() const { return {sizes, dtype}; }
+  TensorRequest request() const;
   bool hasBytes(uint64_t bytes) const;
 };
 

@@ -67,6 +67,88 @@ def test_taichis_vectors_matrices_and_pythons_own_types(cuwhy):
     }
 
 
+def test_taichis_sizes_may_be_numpys(cuwhy):
+    job = """
+        import numpy
+        sizes = numpy.array([900, 0, 1100], "i4")[::2]
+        held = [ti.ndarray(ti.f32, sizes), ti.ndarray(ti.i32, tuple(sizes * 2))]
+        held.append(ti.Vector.ndarray(3, ti.f64, numpy.prod(sizes)))
+        held.clear()
+    """
+    assert_passes(run_script(cuwhy, "taichi", job))
+    expected = {("float32", 900, 1100), ("int32", 1800, 2200), ("float64", 990000, 3)}
+    assert shapes_at_peak(cuwhy) == expected
+
+
+@pytest.mark.parametrize("framework", ["cupy", "numba"])
+def test_records_and_other_unusual_types(cuwhy, framework):
+    job = f"""
+        import numpy
+        def make(shape, dtype):
+            return {ARRAYS[framework].replace("empty", "ndarray")}
+        particle = numpy.dtype([("position", "f4", 3), ("id", "i8")])
+        held = [make((700, 900), particle), make((700, 900), numpy.dtype("M8[s]"))]
+        held.clear()
+    """
+    assert_passes(run_script(cuwhy, framework, job, NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT="0"))
+    assert shapes_at_peak(cuwhy) == {("record", 700, 900), ("datetime64", 700, 900)}
+    result = run_script(cuwhy, framework, f"{job}    make((9000, 9000), particle)")
+    refused = diagnose(cuwhy, result, "giant-allocation")["failure"]["tensor"]
+    assert refused == {"dtype": "record", "shape": [9000, 9000]}
+
+
+@pytest.mark.parametrize(
+    "allocator", ["None", "cupy.cuda.malloc_async", "cupy.cuda.MemoryAsyncPool().malloc"]
+)
+def test_cupys_arrays_outside_its_usual_pool(cuwhy, allocator):
+    job = f"""
+        cupy.cuda.set_allocator({allocator})
+        grid = cupy.empty((3001, 1001), "f")
+        held = [grid.astype("d"), cupy.cuda.alloc(1 << 20)]
+        del grid, held
+    """
+    assert_passes(run_script(cuwhy, "cupy", job))
+    assert shapes_at_peak(cuwhy) == {("float32", 3001, 1001), ("float64", 3001, 1001)}
+    result = run_script(cuwhy, "cupy", f"{job}    cupy.empty((30001, 20001), 'f')")
+    refused = diagnose(cuwhy, result, "giant-allocation")["failure"]["tensor"]
+    assert refused == {"dtype": "float32", "shape": [30001, 20001]}
+
+
+# The constructor gets one more argument, or the array's class is replaced.
+WITH_ANOTHER_ARGUMENT = """
+    import inspect, textwrap
+    source = textwrap.dedent(inspect.getsource(kind.__init__))
+    source = source.replace("super()", "super(kind, self)")
+    names = dict(vars(inspect.getmodule(kind)), kind=kind)
+    exec(compile(source.replace(*%r), inspect.getfile(kind), "exec"), names)
+    kind.__init__ = lambda *given, **more: names["__init__"](%s, **more)
+"""
+OTHER_VERSIONS = {
+    "cupy": """
+    cupy._core.core.ndarray = object
+""",
+    "numba": "\n    kind = cuda.cudadrv.devicearray.DeviceNDArrayBase"
+    + WITH_ANOTHER_ARGUMENT % (("(self, ", "(self, new, "), "given[0], 0, *given[1:]"),
+    "taichi": "\n    kind = ti.ScalarNdarray"
+    + WITH_ANOTHER_ARGUMENT % (("arr_shape):", "arr_shape, new):"), "*given, 7"),
+}
+
+
+@pytest.mark.parametrize("framework", ARRAYS)
+def test_arrays_that_are_made_otherwise_lose_only_their_shapes(cuwhy, framework):
+    job = f"""{OTHER_VERSIONS[framework]}
+    shape, dtype = (2048, 2048), "float32"
+    held = [{ARRAYS[framework]} for _ in range(3)]
+    held.clear()
+    """
+    result = run_script(cuwhy, framework, job, NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT="0")
+    assert_passes(result)
+    assert result.stderr.lower().count(f"not recording shapes: this {framework}") == 1
+    largest = cuwhy.explain()["holders"][0]
+    assert (largest["bytes"], largest["shape"]) == (48 << 20, None)
+    assert sources_in(largest["stack"])[-1].startswith("held = [")
+
+
 BUILD_FIELD = """
     def build(dtype, shape):
         builder = ti.FieldsBuilder()

@@ -2,7 +2,7 @@
 
 import pytest
 from cures import assert_passes, diagnose, environment_in
-from engines import compare_counters, cupy, run_script
+from engines import compare_counters, cupy, cupy_environment, run_script
 from support import CACHE, INSTALLED, GiB, MiB, sources_in, text_of
 
 PYTHON = CACHE / "frameworks/bin/python"
@@ -119,6 +119,27 @@ def test_a_cupy_with_other_hooks_is_left_alone(cuwhy):
     assert result.stderr.count("not recording arrays: this CuPy") == 1
 
 
+def test_a_cupy_that_calls_the_runtime_otherwise_keeps_its_pools_shapes(cuwhy):
+    job = """
+        import os, sys
+        class Finder:
+            def find_spec(self, name, *rest):
+                if name == 'cupy.cuda.memory':
+                    from cupy_backends.cuda.api import runtime
+                    runtime.__pyx_capi__['mallocFromPoolAsync'] = runtime.__pyx_capi__['getDevice']
+        sys.meta_path.insert(0, Finder())
+        sys.setdlopenflags(os.RTLD_LAZY)
+        import cupy
+        cupy.empty((300, 7))
+    """
+    script = cuwhy.script(job, prelude="")[1]
+    python = CACHE / "cupy-12/bin/python"
+    result = cuwhy.simulate("1G", python, script, env=cupy_environment(cuwhy.folder))
+    assert_passes(result)
+    assert result.stderr.count("not recording shapes outside the pool: this CuPy") == 1
+    assert cuwhy.explain()["holders"][0]["shape"] == [300, 7]
+
+
 @pytest.mark.parametrize(
     ("framework", "change", "array"),
     [
@@ -193,6 +214,7 @@ def test_a_sparse_field_has_its_shape_and_only_its_pointers(cuwhy):
         volumes = [ti.ndarray(ti.f32, shape=(8192, 8192)) for _ in range(4)]
     """
     cuwhy.simulate("1G", PYTHON, cuwhy.script(job, prelude="")[1])
+    assert "float32[4096, 4096], sparse" in cuwhy("explain").stdout
     shaped = [each for each in cuwhy.explain()["holders"] if each["shape"]]
     holders = {sources_in(each["stack"])[0].split()[0]: each for each in shaped}
     assert (holders["dense"]["shape"], holders["sparse"]["shape"]) == ([2000, 2000], [4096, 4096])

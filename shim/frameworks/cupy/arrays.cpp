@@ -4,6 +4,7 @@
 
 #include "base/time_share.h"
 #include "python/gc_lists.h"
+#include "python/stack.h"
 #include "python/values.h"
 #include "record/process.h"
 
@@ -54,20 +55,21 @@ bool findArrayType() {
 }
 
 // Empty unless it is an array that has no data, and needs those bytes.
-std::optional<NewArray> readIfAsking(Object object, uint64_t bytes) {
+std::optional<NewArray> readIfAsking(Object object, Request request) {
   const auto call = PYTHON_SYMBOL(PyObject_CallFunctionObjArgs, Address (*)(Object, ...));
   CALL(void, Py_IncRef, object);
   std::array<Address, 3> values{};
   for (size_t i = 0; i < values.size() && (i == 0 || values[i - 1] != 0); ++i)
     values[i] = call(arrays.getters[i], object, Object{});
   const auto [data, shape, dtype] = values;
-  NewArray array{.dtype = python::dtypeOfNumpy(dtype)};
-  const bool isAsking = data == PYTHON_TYPE(_Py_NoneStruct) &&
-                        python::addSizes(shape, array.sizes) && array.hasBytes(bytes);
+  auto array = python::arrayOfType(dtype);
+  if (array) array->unit = request.unit;
+  const bool isAsking = array && data == PYTHON_TYPE(_Py_NoneStruct) &&
+                        python::addSizes(shape, array->sizes) && array->hasBytes(request.bytes);
   if (dtype == 0) CALL(void, PyErr_Clear);
   for (const Address value : values) CALL(void, Py_DecRef, value);
   CALL(void, Py_DecRef, object);
-  return isAsking ? std::optional(std::move(array)) : std::nullopt;
+  return isAsking ? std::move(array) : std::nullopt;
 }
 
 // A new reference, or null.
@@ -90,14 +92,14 @@ bool hasCollected() {
 }
 
 // A collection may have moved the array among the older objects.
-std::optional<NewArray> searchAllObjects(uint64_t bytes) {
+std::optional<NewArray> searchAllObjects(Request request) {
   Object all = callGc("get_objects");
   if (all == nullptr) return std::nullopt;
   std::optional<NewArray> found;
   for (auto i = CALL(ssize_t, PyList_Size, all); i-- > 0 && !found;) {
     const auto object = CALL(Address, PyList_GetItem, all, i);
     if (CALL(int, PyType_IsSubtype, python::read(object, python::kObjectType), arrays.type) != 0)
-      found = readIfAsking(reinterpret_cast<Object>(object), bytes);
+      found = readIfAsking(reinterpret_cast<Object>(object), request);
   }
   CALL(void, Py_DecRef, all);
   return found;
@@ -105,12 +107,14 @@ std::optional<NewArray> searchAllObjects(uint64_t bytes) {
 
 }  // namespace
 
-std::optional<NewArray> arrayBeingMade(uint64_t bytes) {
-  if (!findArrayType()) return std::nullopt;
+std::optional<NewArray> arrayBeingMade(Request request) {
+  if (request.bytes == 0 || !isPythonLayoutKnown() || !findArrayType()) return std::nullopt;
   Object newest = python::findNewObject(arrays.marker, arrays.type);
-  auto array = newest != nullptr ? readIfAsking(newest, bytes) : std::nullopt;
+  auto array = newest != nullptr ? readIfAsking(newest, request) : std::nullopt;
   static TimeShare share(std::chrono::milliseconds(500), 100);
-  if (!array && hasCollected()) share.spend([&] { array = searchAllObjects(bytes); });
+  // After a refusal, CuPy collects in full and asks again. That may leave the counts as they were.
+  if (!array && (hasCollected() || cuwhyThread.wasOutOfMemory))
+    share.spend([&] { array = searchAllObjects(request); });
   return array;
 }
 

@@ -6,7 +6,12 @@
 
 namespace cuwhy::cupy {
 
+struct Request {
+  uint64_t bytes = 0;
+  uint64_t unit = 1;  // to which they have been rounded up
+};
+
 // Needs the GIL, and may start a collection. Empty if the memory is for something else.
-std::optional<NewArray> arrayBeingMade(uint64_t bytes);
+std::optional<NewArray> arrayBeingMade(Request request);
 
 }  // namespace cuwhy::cupy

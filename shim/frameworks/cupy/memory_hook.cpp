@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "frameworks/cupy/arrays.h"
+#include "frameworks/cupy/direct_blocks.h"
 #include "frameworks/hook.h"
 #include "python/api.h"
-#include "python/stack.h"
 #include "record/origin.h"
 #include "record/process.h"
 #include "record/tensor_pool.h"
@@ -21,7 +21,6 @@ using python::Object;
 
 constinit TensorPool pool("CuPy");
 
-// Cython modules pass C functions to each other in capsules, which are named by their signatures.
 constexpr const char* kQuestion = "_has_memory_hooks";
 constexpr const char* kSignature = "int (int __pyx_skip_dispatch)";
 
@@ -36,6 +35,7 @@ struct Asking {
   std::array<int64_t, 32> sizes;
   size_t rank;
   int32_t dtype;
+  std::string_view unusualDtype;
   uint64_t bytes;  // 0 for none
 };
 constinit thread_local Asking asking __attribute__((tls_model("initial-exec"))){};
@@ -47,10 +47,10 @@ uint64_t numberIn(Object keywords, const char* name) {
 
 Object beforeAllocation(Object /*self*/, Object /*arguments*/, Object keywords) {
   const uint64_t bytes = numberIn(keywords, "size");
-  const auto array = bytes != 0 && isPythonLayoutKnown() ? arrayBeingMade(bytes) : std::nullopt;
+  const auto array = arrayBeingMade({bytes});
   asking.bytes = 0;
   if (array && array->sizes.size() <= asking.sizes.size()) {
-    asking = {.rank = array->sizes.size(), .dtype = array->dtype, .bytes = bytes};
+    asking = {{}, array->sizes.size(), array->dtype, array->label.dtype, bytes};
     std::ranges::copy(array->sizes, asking.sizes.begin());
   }
   cuwhyThread.pool = pool.id();
@@ -65,6 +65,8 @@ Object afterAllocation(Object /*self*/, Object /*arguments*/, Object keywords) {
   if (Log* log = bytes != 0 ? Process::current().logIfOpen() : nullptr) {
     const InPool inPool(pool);
     TensorRequest request{{asking.sizes.data(), asking.rank}, asking.dtype};
+    const TensorLabel label{.dtype = asking.unusualDtype};
+    if (!label.dtype.empty()) request.label = &label;
     const bool hasShape = std::exchange(asking.bytes, 0) == numberIn(keywords, "size");
     const Scoped scoped(cuwhyThread.tensorRequest, hasShape ? &request : nullptr);
     ownWork([&] {
@@ -122,12 +124,7 @@ int hasHooksOrGetsOne(int skipsDispatch) {
 
 bool answerTheQuestion() {
   hooksModule = CALL(Object, PyImport_ImportModule, "cupy.cuda.memory_hook");
-  Object exports = hooksModule != nullptr
-                       ? CALL(Object, PyObject_GetAttrString, hooksModule, "__pyx_capi__")
-                       : nullptr;
-  Object capsule =
-      exports != nullptr ? CALL(Object, PyDict_GetItemString, exports, kQuestion) : nullptr;
-  CALL(void, Py_DecRef, exports);
+  Object capsule = hooksModule != nullptr ? python::cythonExport(hooksModule, kQuestion) : nullptr;
   void* real =
       capsule != nullptr ? CALL(void*, PyCapsule_GetPointer, capsule, kSignature) : nullptr;
   if (real == reinterpret_cast<void*>(hasHooksOrGetsOne)) return true;
@@ -143,7 +140,7 @@ void beforeImport(const void* handle) noexcept {
   const char* path = static_cast<const link_map*>(handle)->l_name;
   if (std::strstr(path, "/cupy/cuda/memory.") == nullptr || !python::isRunning()) return;
   const KeepErrno keepErrno;
-  if (answerTheQuestion()) return;
+  if (answerTheQuestion()) return watchDirectBlocks();
   CALL(void, PyErr_Clear);
   ownWork([] {
     Process::current().reportLayerOff("arrays", "this CuPy's memory hooks are not as expected");

@@ -4,12 +4,15 @@
 #include "python/api.h"
 #include "python/stack.h"
 #include "python/values.h"
+#include "record/process.h"
 
 namespace cuwhy::taichi {
 namespace {
 
 using python::Address;
 using python::readSafely;
+
+bool isOff = false;  // only a thread with the GIL touches it
 
 // A DataType of pybind11's points to a C++ one, which is only a pointer to the sole Type of its
 // kind. Python's == could start a collection, and so run the job's code inside Taichi's allocator.
@@ -41,18 +44,27 @@ int32_t dtypeOf(Address object) {
 // __init__(self, dtype, shape), where a vector has n before dtype, and a matrix n and m.
 std::optional<NewArray> arrayBeingMade(const Log& log, uint64_t bytes) {
   const auto call = findPythonCall(log, "__init__");
-  if (!call || call->argumentCount() < 3 || CALL(int, PyGILState_Check) == 0) return std::nullopt;
+  if (!call || call->argumentCount() == 0 || CALL(int, PyGILState_Check) == 0 || isOff)
+    return std::nullopt;
   const std::string file = fileOf(*call);
   if (!file.ends_with("/taichi/lang/_ndarray.py") && !file.ends_with("/taichi/lang/matrix.py"))
     return std::nullopt;
   const size_t last = call->argumentCount() - 1;
-  const Address type = call->argument(last - 1);
+  const Address type = last >= 2 ? call->argument(last - 1) : 0;
+  const bool isPythons = type == PYTHON_TYPE(PyFloat_Type) || type == PYTHON_TYPE(PyLong_Type);
+  if (!isPythons && !python::typeNameOf(type).ends_with("DataType")) {
+    isOff = python::typeNameOf(call->argument(0)).ends_with("Ndarray");
+    if (isOff)
+      Process::current().reportLayerOff("shapes",
+                                        "this Taichi does not make its arrays as expected");
+    return std::nullopt;
+  }
   NewArray array{.unit = 4096};
-  if (type == 0 || !python::addSizes(call->argument(last), array.sizes)) return std::nullopt;
+  if (!python::addSizes(call->argument(last), array.sizes)) return std::nullopt;
   for (size_t i = 1; i < last - 1; ++i) {
     if (!python::addSizes(call->argument(i), array.sizes)) return std::nullopt;
   }
-  if (type != PYTHON_TYPE(PyFloat_Type) && type != PYTHON_TYPE(PyLong_Type)) {
+  if (!isPythons) {
     array.dtype = dtypeOf(type);
     return array;
   }
