@@ -45,7 +45,8 @@ void addBackwardState(Log& /*log*/, format::Origin& origin) {
   origin.node = thread.node;
   origin.forwardStack = thread.forwardStack;
   if (thread.node != 0) return;
-  if (thread.hasMadeNode) {
+  // Setting stop_gradient makes a node too, but on a line of its own.
+  if (thread.stackOfNewNode == origin.pythonStack) {
     origin.flags |= format::Origin::kBuildsGraph;
   } else if (thread.isWithoutGrad) {
     origin.flags |= format::Origin::kWithoutGrad;
@@ -56,18 +57,19 @@ void addBackwardState(Log& /*log*/, format::Origin& origin) {
 SOLE_HOOK(bool, hasGrad, "_ZNK6paddle10imperative6Tracer7HasGradEv", Word tracer) {
   const bool answer = real_hasGrad()(tracer);
   thread.isWithoutGrad = !answer;
-  thread.hasMadeNode = thread.hasMadeNode && answer;
+  if (!answer) thread.stackOfNewNode.reset();
   return answer;
 }
 
 SOLE_HOOK(void, makeNode, "_ZN3egr12GradNodeBaseC2Emm", const void* node, Word inputs,
           Word outputs) {
   real_makeNode()(node, inputs, outputs);
-  thread.hasMadeNode = true;
   if (Log* log = Process::current().logIfOpen()) {
     ownWork([&] {
-      processState<NodeStacks>().wordOf(node).store(
-          NodeStacks::tagOf(node) | recordPythonStack(*log), std::memory_order_relaxed);
+      const uint32_t stack = recordPythonStack(*log);
+      thread.stackOfNewNode = stack;
+      processState<NodeStacks>().wordOf(node).store(NodeStacks::tagOf(node) | stack,
+                                                    std::memory_order_relaxed);
     });
   }
 }

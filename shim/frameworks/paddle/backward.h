@@ -1,6 +1,8 @@
 // What the hooks on Paddle know about the calling thread, and of its backward pass.
 #pragma once
 
+#include <optional>
+
 #include "record/log.h"
 
 namespace cuwhy::paddle {
@@ -17,7 +19,7 @@ struct Thread {
   uint16_t node;
   bool isInPass;
   bool isWithoutGrad;
-  bool hasMadeNode;  // since its last tensor
+  std::optional<uint32_t> stackOfNewNode;  // until the next allocation
 };
 
 inline constinit thread_local Thread thread __attribute__((tls_model("initial-exec"))){};

@@ -95,7 +95,7 @@ void onEvent(Log& log, const void* pointer, const Place& place, uint64_t bytes, 
           reinterpret_cast<uintptr_t>(thread.allocator) << 8 | static_cast<uint8_t>(place.device),
           std::memory_order_relaxed);
   withShape([&] { beginTensor(log, pointer, bytes, place.device); });
-  thread.hasMadeNode = false;
+  thread.stackOfNewNode.reset();
 }
 
 [[gnu::cold, gnu::noinline]] void onRefusal(uint64_t bytes, uint32_t failuresBefore) {
