@@ -159,15 +159,16 @@ bool isScratchRefused(const Shortage& shortage) {
   return temporaries > (shortage.requested + shortage.beside) / 4;
 }
 
-// JAX takes 75% of the GPU, vLLM 90%, and Paddle's older allocator 92% of what is free.
 std::optional<int> defaultShare(uint64_t bytes, const Shortage& shortage) {
-  constexpr uint64_t kRounding = 4 * kMiB;
+  constexpr double kRounding = 4 * kMiB;
   const uint64_t total = enforcedCap(shortage.facts).value_or(shortage.total);
-  for (const int percent : {75, 90, 92}) {
-    for (const uint64_t whole :
-         {total, minusOrZero(shortage.limit() + shortage.withheld, shortage.overhead)}) {
-      const uint64_t share = whole / 100 * static_cast<uint64_t>(percent);
-      if (std::max(share, bytes) - std::min(share, bytes) <= kRounding) return percent;
+  const uint64_t free = minusOrZero(shortage.limit() + shortage.withheld, shortage.overhead);
+  for (const Framework* framework : frameworks()) {
+    for (const double share : framework->defaultShares) {
+      for (const uint64_t whole : {total, free}) {
+        if (std::abs(static_cast<double>(whole) * share - static_cast<double>(bytes)) <= kRounding)
+          return static_cast<int>(std::lround(share * 100));
+      }
     }
   }
   return std::nullopt;

@@ -1,4 +1,6 @@
 // One early block, sized by a framework's default, leaves no room for the rest.
+#include <cmath>
+
 #include "causes/advice.h"
 #include "causes/rule.h"
 #include "frameworks/frameworks.h"
@@ -24,7 +26,10 @@ bool isEarly(const Holder& block, const Facts& facts) {
 // Its share of the GPU may tell whose it is.
 Fix resizeUnknownBlock(uint64_t fits, std::optional<int> percent, const Facts& facts) {
   for (const Framework* framework : frameworks()) {
-    if (framework->defaultPercent != percent) continue;
+    const auto isMeant = [&](double share) { return std::lround(share * 100) == percent; };
+    if (framework->upFront != Framework::UpFront::ShareByDefault ||
+        std::ranges::none_of(framework->defaultShares, isMeant))
+      continue;
     if (auto fix = fixFor(framework, Remedy::ResizeUpFrontBlock, facts, {.bytes = fits})) {
       fix->text =
           sentences({tr("That share is the default of {framework}.", framework->name), fix->text});
@@ -64,6 +69,19 @@ Answer rules::refusedUpFrontBlock(const Shortage& shortage) {
                                         framework->name, Size{shortage.requested}),
                                      {shortage.describe()});
   finding.fixes = {*fix};
+  return finding;
+}
+
+// The framework saw that it would not fit, and never asked the driver.
+Answer rules::upFrontBlockByMessage(const Facts& facts) {
+  const ErrorReport& error = facts.error();
+  if (!error.is(ErrorKind::UpFrontBlockRefused) || error.framework == nullptr || !error.requested)
+    return No{"no framework says so"};
+  Finding finding{Confidence::Likely,
+                  tr("{framework} takes {size} up front, which does not fit", error.framework->name,
+                     Size{*error.requested}),
+                  {citeFailure(facts)}};
+  addFix(finding, fixFor(error.framework, Remedy::ResizeUpFrontBlock, facts));
   return finding;
 }
 
@@ -119,15 +137,18 @@ Answer rules::poolTookShare(const Shortage& shortage) {
   const Framework& owner = poolOwner(facts);
   if (owner.upFront != Framework::UpFront::ShareIfAsked || shortage.failure.isTensorRefusal)
     return No{"the pool takes no share, or it refused by itself"};
-  const auto block = std::ranges::find_if(facts.pool.segments, [&](const Segment& segment) {
-    return defaultShare(segment.bytes, shortage) &&
-           segment.bytes > segment.used + shortage.requested;
-  });
-  if (block == facts.pool.segments.end()) return No{"no such block has the room that is lacking"};
+  if (facts.pool.segments.empty()) return No{"the pool's blocks are not known"};
+  const Segment& block = facts.pool.segments.front();
+  if (!owner.isUpFrontCall(facts.pool.originOfMostIdle) && !defaultShare(block.bytes, shortage))
+    return No{"its most idle block was not taken as a share"};
+  const uint64_t needed =
+      std::max(block.used, facts.processes[shortage.failure.process].peakTensors.value_or(0));
+  if (block.bytes < needed + minusOrZero(shortage.needed(), shortage.limit()))
+    return No{"a pool that grows would not leave the room that is lacking"};
   Finding finding =
       shortage.finding(Confidence::Likely,
                        tr("{framework} took {size} up front, and left too little for the rest",
-                          owner.name, Size{block->bytes}),
+                          owner.name, Size{block.bytes}),
                        {shortage.describe()});
   addFix(finding, fixFor(&owner, Remedy::ResizeUpFrontBlock, facts));
   return finding;

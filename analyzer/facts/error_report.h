@@ -41,6 +41,7 @@ enum class ErrorKind : uint8_t {
   RefusedInLibrary,     // which takes memory outside the framework's pool
   ServerShareTaken,
   ServerCacheTooSmall,
+  UpFrontBlockRefused,
   CusolverFailed,
   CusparseFailed,
   CudnnNotInitialized,

@@ -270,6 +270,7 @@ struct PoolLayout {
   uint64_t largestGap = 0;
   std::vector<Pin> pins;          // the few with the most idle
   std::vector<Segment> segments;  // the most idle first
+  Stack originOfMostIdle;
   // What is left after the refused tensor when the job is replayed with expandable segments. Empty
   // unless that gets past it.
   Bytes spareIfExpandable;

@@ -94,6 +94,7 @@ struct TensorMaker {
 struct Label {
   std::string name;
   std::optional<Category> category;
+  bool isBatch = false;  // a tensor of that name is passed to a graph, for training or otherwise
 };
 
 // What a rule wants done. A framework says it in its own terms.
@@ -176,6 +177,8 @@ struct Framework {
   std::vector<MessageForm> messages;
   // May change what any row has read. False if the words around it show that it is no error.
   bool (*reviewMessage)(const SearchText& around, ErrorReport& report) = nullptr;
+  // For one that is built on XLA: how surely a refusal of XLA's is its own. The highest wins.
+  int (*claimOnXla)(const SearchText& around) = nullptr;
   std::vector<std::string_view> warnings;      // words of lines that it goes on after
   std::vector<std::string_view> startUpNoise;  // likewise, but printed also where its GPU works
   std::vector<std::string_view> signs;  // words near a general message that show it to be its own
@@ -228,13 +231,13 @@ struct Framework {
   enum class UpFront : uint8_t {
     Never,
     ShareByDefault,  // a share of the GPU
-    ShareIfAsked,    // a share, but only under some of its settings
     FixedSize,       // in the calls that `isUpFrontCall` accepts
+    ShareIfAsked,    // a share, in those calls, which only some of its settings make
     Cache,           // many tensors, in those calls
   };
   UpFront upFront = UpFront::Never;
   bool (*isUpFrontCall)(const Stack& stack) = nullptr;
-  int defaultPercent = 0;  // of the GPU, if no other framework takes that share
+  std::vector<double> defaultShares;  // of the GPU, or of what is free
 
   bool hasCode(Code kind, std::string_view file, std::string_view function) const {
     return std::ranges::any_of(code, [&](const CodeSign& sign) {

@@ -28,6 +28,11 @@ bool readJaxVersions(const SearchText& text, const SearchText& around, ErrorRepo
   return true;
 }
 
+// Most bare messages of XLA's are JAX's.
+int claimForJax(const SearchText& around) {
+  return around.hasAny({"jax", "XlaRuntimeError"}) ? 3 : 1;
+}
+
 Label readJaxLabel(const std::string& label) {
   return {label,
           label.starts_with("temporaries") ? std::optional(Category::Activation) : std::nullopt};
@@ -99,6 +104,7 @@ const Framework kJax{
                  missing("Unable to load cuBLAS. Is it installed"),
                  missing("Unable to load cuSOLVER. Is it installed"),
                  {"JAX was built against", 6, ErrorKind::LibraryMismatch, readJaxVersions}},
+    .claimOnXla = claimForJax,
     .logSigns = {"XlaRuntimeError", "JaxRuntimeError"},
     .exceptions = {"XlaRuntimeError", "JaxRuntimeError"},
     .code = {{Code::DrawsRandomNumbers, "/jax/_src/random"}},
@@ -109,7 +115,7 @@ const Framework kJax{
     .isPoolKnownByLibrary = true,
     .addRole = addJaxRole,
     .upFront = Framework::UpFront::ShareByDefault,
-    .defaultPercent = 75,
+    .defaultShares = {0.75},
     .fixFor = jaxFix};
 
 }  // namespace cuwhy

@@ -4,6 +4,7 @@
 #include "base/text_lines.h"
 #include "errors/host_messages.h"
 #include "errors/library_messages.h"
+#include "errors/memory_messages.h"
 #include "errors/messages.h"
 #include "frameworks/frameworks.h"
 
@@ -20,6 +21,21 @@ bool readPaddle(const SearchText& text, const SearchText& /*around*/, ErrorRepor
   if (used && report.free) report.total = *used + *report.free;
   if (text.has("FLAGS_gpu_memory_limit_mb")) setOwnLimit(report);
   return true;
+}
+
+// Its older pool checks the size of its block before it asks the driver.
+bool readRefusedShare(const SearchText& text, const SearchText& /*around*/, ErrorReport& report) {
+  const Bytes block = plausible(bytesAfter(text, "< alloc_bytes:"));
+  if (!block) return false;
+  report.framework = &kPaddle;
+  report.requested = block;
+  return true;
+}
+
+// That of FLAGS_allocator_strategy=naive_best_fit.
+bool isInOlderPool(const Stack& stack) {
+  return std::ranges::any_of(
+      stack, [](const Frame& frame) { return contains(frame.function, "BuddyAllocator::"); });
 }
 
 void addPaddleRole(const PythonFrame& frame, CodeRole& role) {
@@ -105,6 +121,8 @@ const Framework kPaddle{
     .name = "Paddle",
     .packages = {"paddle"},
     .messages = {{"Out of memory error on GPU", 7, ErrorKind::None, readPaddle},
+                 {"Not enough available GPU memory", 7, ErrorKind::UpFrontBlockRefused,
+                  readRefusedShare},
                  errorOrWarning("have installed CPU version", 3, ErrorKind::PackageWithoutCuda),
                  {"not compatible with Paddle installation", 5, ErrorKind::NoKernelsForGpu},
                  {"Mismatched GPU Architecture", 5, ErrorKind::NoKernelsForGpu},
@@ -126,6 +144,8 @@ const Framework kPaddle{
     .hasModules = true,
     .addRole = addPaddleRole,
     .upFront = Framework::UpFront::ShareIfAsked,
+    .isUpFrontCall = isInOlderPool,
+    .defaultShares = {0.92, 0.92 * 0.95},  // its GPU build first sets 5% aside
     .fixFor = paddleFix};
 
 }  // namespace cuwhy

@@ -51,6 +51,14 @@ bool reviewMissingLibrary(const SearchText& around, ErrorReport& report) {
   return !containsAny(report.library, {"nvinfer", "cupti"});
 }
 
+// The paths of XLA's own source files may have "tensorflow" in them.
+int claimForTensorFlow(const SearchText& around) {
+  const bool isNamed =
+      around.hasAny({"ResourceExhaustedError", "[Op:", "tensorflow.python.framework.errors"}) ||
+      (around.has("tensorflow") && !around.has("RESOURCE_EXHAUSTED"));
+  return isNamed ? 2 : 0;
+}
+
 // Before an error, its allocator prints its statistics.
 void readPoolStatistics(const SearchText& log, ErrorReport& report) {
   const auto places = log.placesOf("InUse:");
@@ -59,6 +67,13 @@ void readPoolStatistics(const SearchText& log, ErrorReport& report) {
   const SearchText statistics = log.part(minusOrZero(places.back(), 200), places.back());
   report.poolLimit = plausible(bytesAfter(statistics, "Limit:"));
   report.live = report.reserved = plausible(bytesAfter(statistics, "InUse:"));
+}
+
+// A batch is copied to the GPU in the name of Keras's step, or else by the graph itself.
+Label readTensorFlowLabel(const std::string& label) {
+  return {.name = label,
+          .isBatch =
+              label.starts_with("__inference_one_step_on_data") || label == "SameWorkerRecvDone"};
 }
 
 void addTensorFlowRole(const PythonFrame& frame, CodeRole& role) {
@@ -90,11 +105,6 @@ bool isKeptByKerasPredict(const Facts& facts) {
   const auto* keeper = facts.holders.empty() ? nullptr : &facts.holders.front().keeper;
   return keeper != nullptr && *keeper && (*keeper)->function == "predict" &&
          (*keeper)->path.starts_with("outputs") && isInPackage(stackOfError(facts), "keras");
-}
-
-// Keras drops its own frames from a traceback, so fit's validation looks like its training.
-bool isInKerasFit(const RemedyDetails& details, const Facts& facts) {
-  return details.activity == Activity::Training && isInPackage(stackOfError(facts), "keras");
 }
 
 std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, const Facts& facts) {
@@ -133,10 +143,7 @@ std::optional<Fix> tensorFlowFix(Remedy remedy, const RemedyDetails& details, co
     case Remedy::UseLess:
       if (auto fix = keepDataOnHost(facts)) return fix;
       if (!facts.coverage.tensors || details.activity == Activity::Optimizing) return std::nullopt;
-      return Fix{sentences(
-          {tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad."),
-           isInKerasFit(details, facts) ? tr("If fit has a validation_batch_size, lower that too.")
-                                        : Text()})};
+      return Fix{tr("Use a smaller batch, or tf.keras.mixed_precision, or tf.recompute_grad.")};
     default:
       return std::nullopt;
   }
@@ -164,6 +171,7 @@ const Framework kTensorFlow{
                  missing("Could not find 'nvcuda", readMissingFileNext),
                  missing("Cannot dlopen some GPU libraries", nullptr, 1)},
     .reviewMessage = reviewMissingLibrary,
+    .claimOnXla = claimForTensorFlow,
     .warnings = {kCouldNotLoad},
     .startUpNoise = {"Unable to register cu", "TF-TRT Warning", "libnvinfer",
                      "missing libraries mentioned"},
@@ -178,6 +186,7 @@ const Framework kTensorFlow{
     .code = {{Code::DrawsRandomNumbers, "/tensorflow/python/ops/random_ops.py"},
              {Code::DrawsRandomNumbers, "/tensorflow/python/ops/stateless_random_ops.py"}},
     .plumbing = {"-packages/tensorflow/", "-packages/keras/"},
+    .readLabel = readTensorFlowLabel,
     .pool = Framework::Pool::Arena,
     .poolLibrary = "libtensorflow_framework",
     .hasAdapter = true,

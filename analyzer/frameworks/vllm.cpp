@@ -158,6 +158,7 @@ const Framework kVllm{
                 .hasOwnPool = true}},
     .upFront = Framework::UpFront::Cache,
     .isUpFrontCall = isMakingCache,
+    .defaultShares = {0.9},
     .fixFor = vllmFix};
 
 }  // namespace cuwhy

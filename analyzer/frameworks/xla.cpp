@@ -1,4 +1,4 @@
-// XLA, whose messages JAX and TensorFlow both print.
+// XLA, the compiler. The frameworks that are built on it pass its messages on.
 #include "errors/device_messages.h"
 #include "errors/library_messages.h"
 #include "errors/messages.h"
@@ -22,14 +22,16 @@ bool readXlaVersions(const SearchText& text, const SearchText& around, ErrorRepo
   return true;
 }
 
+const Framework* frameworkAbove(const SearchText& around) {
+  return *std::ranges::max_element(frameworks(), {}, [&](const Framework* framework) {
+    return framework->claimOnXla != nullptr ? framework->claimOnXla(around) : 0;
+  });
+}
+
 bool readXla(const SearchText& text, const SearchText& around, ErrorReport& report) {
   if (around.hasAny({"Allocator (mklcpu)", "Allocator (cpu)", "memory space hbm", "not a failure"}))
     return false;
-  const bool isTensorFlows =
-      around.hasAny({"ResourceExhaustedError", "[Op:", "tensorflow.python.framework.errors"}) ||
-      (around.has("tensorflow") && !around.has("RESOURCE_EXHAUSTED"));
-  const bool isJax = around.hasAny({"jax", "XlaRuntimeError"}) || !isTensorFlows;
-  setRefused(report, isJax ? &kJax : &kTensorFlow,
+  setRefused(report, frameworkAbove(around),
              firstOf({text.after("allocate").leadingSize(), text.after("allocating").leadingSize(),
                       text.after("request for").leadingSize()}));
   report.kinds.insert(ErrorKind::OwnLimit);
@@ -41,9 +43,8 @@ bool readXlaWithSize(const SearchText& text, const SearchText& around, ErrorRepo
 }
 
 // After a refusal, XLA lists what the compiled function needs.
-bool readBufferStatistics(const SearchText& text, const SearchText& /*around*/,
-                          ErrorReport& report) {
-  setRefused(report, &kJax, text.after("total allocation:").leadingSize());
+bool readBufferStatistics(const SearchText& text, const SearchText& around, ErrorReport& report) {
+  setRefused(report, frameworkAbove(around), text.after("total allocation:").leadingSize());
   report.kinds.insert(ErrorKind::OwnLimit);
   return true;
 }

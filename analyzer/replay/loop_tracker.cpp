@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
+#include "common/size.h"
 #include "dump/ownership.h"
 #include "dump/recorded_call.h"
 #include "frameworks/frameworks.h"
@@ -13,6 +15,8 @@ namespace cuwhy {
 namespace {
 
 using format::BlockKind;
+
+constexpr auto kNodeOfBatches = std::numeric_limits<decltype(format::Origin::node)>::max();
 
 uint64_t mix(uint64_t hash, uint64_t value) { return (hash ^ value) * 0x9e3779b97f4a7c15 + 1; }
 
@@ -51,7 +55,8 @@ void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
   const format::BlockBegin& block = live.block;
   if (!now.isInGap && block.kind == BlockKind::Tensor) runs_.add(block.origin);
   if (block.origin.pool() != 0 && block.kind == BlockKind::Tensor) noteTemporaries(block);
-  Site* site = siteOfBlock_[live] = isTracked(block) ? &siteOf(block.origin) : nullptr;
+  Site* site = siteOfBlock_[live] =
+      isTracked(block) ? &siteOf(block.origin, !now.isInGap && isBatch(block)) : nullptr;
   if (site == nullptr) return;
   if (!site->hasRun) {
     site->hasPlainArrays =
@@ -61,12 +66,18 @@ void LoopTracker::onBlockBegin(const ProcessState& now, const LiveBlock& live) {
     addBlockFromGap(*site, block);
   } else {
     if (beginsRepeat(*site, block)) ++churn_;
-    allocate(*site, block.origin, {block.bytes, block.shape});
+    allocate(*site, block.origin, requestOf(block));
   }
   site->liveBytes += block.bytes;
   site->liveCount += countOf(block);
   liveBytes_ += block.bytes;
   peakBytes_ = std::max(peakBytes_, liveBytes_);
+}
+
+// An arena may give a tensor a block of up to twice its size.
+LoopTracker::Request LoopTracker::requestOf(const format::BlockBegin& block) {
+  const Bytes own = block.origin.pool() != 0 ? operationOf(block.shape).bytes : std::nullopt;
+  return {std::min(block.bytes, own.value_or(block.bytes)), block.shape};
 }
 
 // Whether a compiled function or a graph is being run again, which may free nothing.
@@ -137,10 +148,21 @@ bool LoopTracker::isTracked(const format::BlockBegin& block) {
   return !found->second;
 }
 
-LoopTracker::Site& LoopTracker::siteOf(const format::Origin& origin) {
+bool LoopTracker::isBatch(const format::BlockBegin& block) {
+  if (block.origin.pool() == 0) return false;
+  const auto [found, isNew] = isBatch_.try_emplace(block.shape);
+  if (isNew && operationOf(block.shape).hasShape) {
+    const auto readLabel = ownerOfTensor(definitions_, block.origin).readLabel;
+    found->second = readLabel != nullptr && readLabel(definitions_.labelOf(block.shape)).isBatch;
+  }
+  return found->second;
+}
+
+// The batches of training and of evaluation count as one line, apart from what their graphs make.
+LoopTracker::Site& LoopTracker::siteOf(const format::Origin& origin, bool isForBatches) {
   const bool isInPython = origin.pythonStack != 0 || origin.node != 0;
   const format::Origin key{isInPython ? 0 : origin.nativeStack, origin.pythonStack,
-                           origin.forwardStack, origin.node};
+                           origin.forwardStack, isForBatches ? kNodeOfBatches : origin.node};
   auto& [recentKey, site] = recentSites_[OriginHash{}(key) % recentSites_.size()];
   if (site != nullptr && recentKey == key) return *site;
   const auto [found, isNew] = sites_.try_emplace(key);
@@ -150,6 +172,7 @@ LoopTracker::Site& LoopTracker::siteOf(const format::Origin& origin) {
     site->origin = origin;
     site->firstTime = process_.time;
     describe(*site);
+    if (isForBatches) site->line = &lines_[0];
   }
   return *site;
 }
@@ -294,6 +317,9 @@ const LoopTracker::Operation& LoopTracker::operationOf(uint32_t shapeId) {
     const bool isScalar = label.empty() && shape && shape->sizes.empty();
     found->second = {isScalar ? 0 : std::hash<std::string>{}(label), !label.empty(),
                      shape.has_value()};
+    constexpr uint64_t kUnitOfArenas = 256;
+    if (const Bytes dense = shape ? shape->bytes() : std::nullopt)
+      found->second.bytes = roundUp(*dense, kUnitOfArenas);
   }
   return found->second;
 }

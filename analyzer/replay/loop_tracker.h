@@ -117,6 +117,7 @@ class LoopTracker : public ReplayObserver {
     size_t id = 0;
     bool hasLabel = false;
     bool hasShape = false;
+    Bytes bytes;  // that its shape needs
   };
 
   struct OriginHash {
@@ -134,9 +135,11 @@ class LoopTracker : public ReplayObserver {
   void onGapEnd(const ProcessState& now) override;
 
   bool isTracked(const format::BlockBegin& block);
-  Site& siteOf(const format::Origin& origin);
+  bool isBatch(const format::BlockBegin& block);
+  Site& siteOf(const format::Origin& origin, bool isForBatches = false);
   Site& siteOfRefusal(const format::Origin& origin);
   void describe(Site& site);
+  Request requestOf(const format::BlockBegin& block);
   bool beginsRepeat(Site& site, const format::BlockBegin& block);
   void addBlockFromGap(Site& site, const format::BlockBegin& block);
   void applyTrends();
@@ -175,7 +178,8 @@ class LoopTracker : public ReplayObserver {
   std::map<std::pair<uint64_t, uint32_t>, Caller> callers_;
   std::unordered_map<uint64_t, Line> lines_;
   std::unordered_map<uint32_t, bool> isPoolStack_;
-  std::set<uint32_t> operatorsRun_;  // by shape, in this run of a graph
+  std::unordered_map<uint32_t, bool> isBatch_;  // by shape
+  std::set<uint32_t> operatorsRun_;             // by shape, in this run of a graph
   std::unordered_map<format::Origin, std::pair<uint64_t, uint64_t>, OriginHash> lastOperands_;
   std::unordered_map<uint32_t, Operation> operations_;                     // by shape
   std::map<std::pair<uint32_t, format::Origin>, uint64_t> churnAtHandle_;  // by thread and line

@@ -79,8 +79,8 @@ void RefusalTrackers::addFindings(const SnapshotRequest& request, Symbols& symbo
   if (leak) leak->process = request.moment.process;
   facts.grownInput = loops_.grownInput(symbols);
   // A graph's operators have no line of their own.
-  if (facts.grownInput && request.failed && request.failed->pythonStack == 0 &&
-      request.failed->pool() != 0)
+  if (facts.grownInput && request.failed && request.failed->pool() != 0 &&
+      (request.failed->pythonStack == 0 || facts.grownInput->stack.empty()))
     facts.grownInput->stack = facts.failure->stack;
   facts.forwardCalls = loops_.forwardCalls(symbols);
   facts.losses.bytesGainedUnseen = loops_.bytesGainedUnseen();

@@ -14,6 +14,7 @@ PoolLayout describePool(const std::vector<format::BlockBegin>& segments, const H
   if (!held.tensors.empty() && held.tensors.rbegin()->second.block.space == format::Space::Group)
     return layout;
   std::map<format::Origin, Pin> pins;
+  std::pair<uint64_t, const format::BlockBegin*> mostIdle{};
   for (const format::BlockBegin& segment : segments) {
     uint64_t end = segment.name;
     uint64_t used = 0;
@@ -32,6 +33,7 @@ PoolLayout describePool(const std::vector<format::BlockBegin>& segments, const H
     }
     layout.largestGap = std::max(layout.largestGap, minusOrZero(segment.name + segment.bytes, end));
     drawn.used = used;
+    if (segment.bytes > used + mostIdle.first) mostIdle = {segment.bytes - used, &segment};
     if (largest == nullptr || used > segment.bytes / 10 * 9) continue;
     Pin& pin = pins[largest->origin];
     pin.idleBytes += segment.bytes - used;
@@ -41,6 +43,8 @@ PoolLayout describePool(const std::vector<format::BlockBegin>& segments, const H
     ++pin.segments;
   }
 
+  if (mostIdle.second != nullptr)
+    layout.originOfMostIdle = symbols.stackOf(definitions, mostIdle.second->origin);
   std::ranges::stable_sort(layout.segments, std::greater{},
                            [](const Segment& each) { return minusOrZero(each.bytes, each.used); });
   std::vector<std::pair<format::Origin, Pin>> sorted(pins.begin(), pins.end());

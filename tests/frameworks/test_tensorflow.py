@@ -243,18 +243,29 @@ KERAS_VALIDATION = """
 """
 
 
-def test_a_larger_validation_batch_is_compared_with_the_batch_and_not_a_gradient(cuwhy):
-    result = run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (False, 24576))
-    report = diagnose(cuwhy, result, "input-grew")
+@pytest.mark.parametrize(
+    ("uses_xla", "flags"), [(False, ""), (True, ""), (True, "--xla_gpu_autotune_level=0")]
+)
+def test_a_larger_validation_batch_is_compared_with_the_training_batch(cuwhy, uses_xla, flags):
+    def run(batch):
+        job = KERAS_VALIDATION % (uses_xla, batch)
+        return run_script(cuwhy, "tensorflow", job, XLA_FLAGS=flags)
+
+    report = diagnose(cuwhy, run(24576), "input-grew")
     assert "from 256 to 24576 in dimension 0" in text_of(report)
-    cure = KERAS_VALIDATION % (False, value_in(report, "size"))
-    assert_passes(run_script(cuwhy, "tensorflow", cure))
+    assert_passes(run(value_in(report, "size")))
 
 
-def test_under_xla_the_advice_names_the_validation_batch(cuwhy):
-    result = run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (True, 24576))
-    assert "validation_batch_size, lower" in text_of(diagnose(cuwhy, result, "gpu-too-small"))
-    assert_passes(run_script(cuwhy, "tensorflow", KERAS_VALIDATION % (True, 256)))
+def test_under_xla_a_batch_for_predicting_is_compared_too_but_not_a_larger_models(cuwhy):
+    job = f"""{KERAS_VALIDATION % (True, 256)}
+    larger = keras.Sequential([keras.Input((16,)), *map(keras.layers.Dense, (1 << 20, 16))])
+    larger.compile("sgd", "mse", jit_compile=True)
+    %s
+    """
+    result = run_script(cuwhy, "tensorflow", job % "model.predict(test[0], 24576, verbose=0)")
+    assert "from 256 to 24576" in text_of(diagnose(cuwhy, result, "input-grew"))
+    result = run_script(cuwhy, "tensorflow", job % "larger.fit(*train, 260, verbose=0)")
+    diagnose(cuwhy, result, "giant-allocation")
 
 
 ONE_PASS = {

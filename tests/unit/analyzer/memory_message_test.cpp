@@ -34,6 +34,17 @@ bool advises(const Facts& facts, std::string_view setting) {
   });
 }
 
+TEST(UpFrontBlock, MayBeRefusedByItsFrameworkAlone) {
+  const std::string start = "MemoryError: (ResourceExhausted) Not enough available GPU memory.";
+  const Facts facts =
+      factsOfLog(start +
+                 "\n  [Hint: Expected available_to_alloc >= alloc_bytes, but "
+                 "received available_to_alloc:956301312 < alloc_bytes:2147483648.]");
+  EXPECT_EQ(verdictOf(facts), Answered(Cause::Preallocation, Confidence::Likely));
+  EXPECT_EQ(facts.error().requested, 2_GiB);
+  EXPECT_NE(judge(factsOfLog(start)).cause, Cause::Preallocation);
+}
+
 TEST(MemoryMessage, GivesTheSizeOfTheRequest) {
   const std::map<std::string, uint64_t> sizes{
       {"std::bad_alloc: out_of_memory: CUDA error (failed to allocate 3145728 bytes) at: pool.hpp",

@@ -254,6 +254,10 @@ TEST(Preallocation, APoolThatWasToldToTakeItsShareComesBeforeItsIdleCache) {
   EXPECT_EQ(firstChange(facts).environment.at("FLAGS_allocator_strategy"), "auto_growth");
   facts.pool.segments = {{.bytes = 3_GiB, .used = 100_MiB}, {.bytes = 3_GiB}};
   EXPECT_EQ(judge(facts).cause, CacheStarvesLibrary);
+  facts.pool.originOfMostIdle = {{.function = "detail::BuddyAllocator::RefillPool(unsigned long)"}};
+  EXPECT_EQ(judge(facts).cause, Preallocation);
+  facts.processes[0].peakTensors = 3_GiB;  // a pool that grows would be as large
+  EXPECT_EQ(judge(facts).cause, CacheStarvesLibrary);
 }
 
 TEST(Fragmentation, APoolThatCanGrowNeedsLessIdleThanTheRequest) {
