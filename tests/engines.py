@@ -45,15 +45,14 @@ def paddle_environment(folder):
     return {"CUSTOM_DEVICE_ROOT": str(plugins), **flags}
 
 
-def paddle(cuwhy, gpu, job, *arguments):
-    command = PADDLE, JOBS / job, "plugin", *arguments
-    return cuwhy.simulate(gpu, *command, env=paddle_environment(cuwhy.folder))
-
-
-def older_paddle_on_host(cuwhy, wheel, *arguments):
+def paddle(cuwhy, gpu, job, *arguments, wheel="paddle-3"):
+    """Paddle 2.6 computes in the host's memory, which it passes off as the GPU's."""
+    if wheel == "paddle-3":
+        command = PADDLE, JOBS / job, "plugin", *arguments
+        return cuwhy.simulate(gpu, *command, env=paddle_environment(cuwhy.folder))
     preload = f'LD_PRELOAD={BUILT_JOBS}/libpaddle_host_as_gpu.so:$LD_PRELOAD exec "$@"'
-    job = CACHE / wheel / "bin/python", JOBS / "paddle_loop.py", "cpu", *arguments
-    return cuwhy.simulate("1G", "sh", "-c", preload, "sh", *job)
+    command = CACHE / wheel / "bin/python", JOBS / job, "cpu", *arguments
+    return cuwhy.simulate(gpu, "sh", "-c", preload, "sh", *command)
 
 
 JAX = CACHE / "engines/bin/python", JOBS / "jax_loop.py"
@@ -83,6 +82,13 @@ def cupy(cuwhy, gpu, fault, **variables):
 # For each framework: its environment's name, its variables, and how a script begins.
 SCRIPTS = {
     "paddle": ("paddle-3", paddle_environment, "import paddle; paddle.set_device('plugin')"),
+    # Only what needs no kernel, such as paddle.empty.
+    "paddle-gpu": (
+        "paddle-gpu",
+        lambda _: {"FLAGS_gpu_allocator_retry_time": "0"},
+        f"import ctypes; ctypes.CDLL('{BUILT_JOBS}/libpaddle_through_driver.so', os.RTLD_GLOBAL)\n"
+        "import paddle",
+    ),
     "jax": ("engines", lambda _: {}, "import jax, jax.numpy as jnp"),
     "onnx": ("engines", lambda _: with_libraries(), "import numpy, onnx, onnxruntime"),
     "tensorflow": ("tensorflow", with_empty_cusolver, "import tensorflow as tf"),

@@ -3,27 +3,18 @@
 import re
 
 import pytest
-from cures import assert_passes, diagnose, free_port, value_in
-from engines import (
-    PADDLE,
-    compare_counters,
-    older_paddle_on_host,
-    paddle,
-    paddle_environment,
-    run_script,
-)
+from cures import assert_passes, diagnose, environment_in, free_port, value_in
+from engines import PADDLE, compare_counters, paddle, paddle_environment, run_script
 from support import JOBS, MiB, sources_in, text_of
+
+each_version = pytest.mark.parametrize("wheel", ["paddle-3", "paddle-2"])
 
 
 @pytest.mark.parametrize(
     "wheel", ["paddle-3", "paddle-2", pytest.param("paddle-gpu", marks=pytest.mark.exhaustive)]
 )
 def test_live_bytes_equal_paddles_counter(cuwhy, wheel):
-    run = (
-        paddle(cuwhy, "1G", "paddle_loop.py", "none")
-        if wheel == "paddle-3"
-        else older_paddle_on_host(cuwhy, wheel, "none")
-    )
+    run = paddle(cuwhy, "1G", "paddle_loop.py", "none", wheel=wheel)
     own, recorded = compare_counters(cuwhy, run)
     assert len(set(own)) >= 6
     assert recorded == own
@@ -55,23 +46,96 @@ def test_the_founding_report_gives_each_models_state(cuwhy):
         assert_passes(paddle(cuwhy, "11G", "founding_paddle.py", cure))
 
 
-def test_a_leak_has_its_keeper(cuwhy):
-    result = paddle(cuwhy, "64M", "paddle_loop.py", "leak", 1024)
+def test_paddle_2_gives_each_models_state(cuwhy):
+    script = cuwhy.script(
+        """
+        paddle.base.core.Place.is_custom_place = lambda _: True
+        reader, ranker = (nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(n))) for n in (8, 4))
+        weights = reader.parameters() + ranker.parameters()
+        optimizer = getattr(paddle.optimizer, sys.argv[2])(0.1, parameters=weights)
+        for _ in range(2):
+            ranker(reader(paddle.ones([1, 1024]))).mean().backward()
+            optimizer.step()
+        """,
+        prelude="import sys, paddle; from paddle import nn\n",
+    )[1]
+    result = paddle(cuwhy, "176M", script, "AdamW", wheel="paddle-2")
+    report = diagnose(cuwhy, result, "optimizer-state")
+    assert report["failure"]["phase"] == "optimizer"
+    text = text_of(report)
+    assert "a smaller batch cannot help" in text
+    assert "reader: parameters 32.0 MiB, gradients 32.0 MiB, AdamW state 64.1 MiB" in text
+    assert "ranker: parameters 16.0 MiB, gradients 16.0 MiB, AdamW state 32.0 MiB" in text
+    assert {
+        ("parameter", "reader.*.weight"),
+        ("gradient", "ranker.*.weight.grad"),
+        ("optimizer", "reader.*.weight.moment1"),
+    } <= {(holder["category"], holder["name"]) for holder in report["holders"]}
+    assert_passes(paddle(cuwhy, "176M", script, "SGD", wheel="paddle-2"))
+
+
+@pytest.mark.exhaustive
+def test_the_gpu_wheels_pool_and_its_own_limit(cuwhy):
+    job = """
+        import time
+        held = []
+        for rows in (100, 3000, 50000):
+            held.append(paddle.empty([rows, 1024]))
+            print("counter", time.time(), paddle.device.cuda.memory_allocated())
+    """
+    limit = {"FLAGS_gpu_memory_limit_mb": "100"}
+    report = diagnose(cuwhy, run_script(cuwhy, "paddle-gpu", job, **limit), "framework-limit")
+    assert report["failure"]["tensor"] == {"dtype": "float32", "shape": [50000, 1024]}
+    cured = run_script(cuwhy, "paddle-gpu", job, **{**limit, **environment_in(report)})
+    own, recorded = compare_counters(cuwhy, cured)
+    assert recorded == own
+    assert len(set(own)) == 3
+
+
+@each_version
+def test_a_leak_has_its_keeper(cuwhy, wheel):
+    result = paddle(cuwhy, "64M", "paddle_loop.py", "leak", 1024, wheel=wheel)
     report = diagnose(cuwhy, result, "leak")
     kept = report["holders"][0]
     assert (kept["name"], kept["shape"], kept["kept_by"]) == ("head", [1024, 512], "history")
     assert ".numpy()" in text_of(report)
     assert "cuwhy fix" not in result.stderr
-    assert_passes(paddle(cuwhy, "64M", "paddle_loop.py", "leak-cured", 1024))
+    assert_passes(paddle(cuwhy, "64M", "paddle_loop.py", "leak-cured", 1024, wheel=wheel))
 
 
-def test_an_evaluation_keeps_its_graphs(cuwhy):
+def test_a_leak_outside_any_model_is_no_graph(cuwhy):
+    job = """
+        frames = []
+        for _ in range(100):
+            mask = paddle.ones([512, 1024])
+            frames.append(paddle.ones([5120, 1024])%s)
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "paddle", job % ""), "leak")
+    assert report["holders"][0]["kept_by"] == "frames"
+    assert_passes(run_script(cuwhy, "paddle", job % ".numpy().mean()"))
+
+
+@pytest.mark.exhaustive
+def test_a_first_block_that_the_gpu_wheel_will_not_ask_for(cuwhy):
+    flags = {"FLAGS_allocator_strategy": "naive_best_fit", "FLAGS_initial_gpu_memory_in_mb": "2000"}
+    result = run_script(cuwhy, "paddle-gpu", "paddle.empty([4])", **flags)
+    report = diagnose(cuwhy, result, "preallocation")
+    (cuwhy.folder / "log").write_text(result.stderr.split("\ncuwhy (simulated)")[0])
+    assert cuwhy.explain("log")["verdict"]["summary"] == report["verdict"]["summary"]
+    flags.update(environment_in(report))
+    assert_passes(run_script(cuwhy, "paddle-gpu", "paddle.empty([4])", **flags))
+
+
+@each_version
+def test_an_evaluation_keeps_its_graphs(cuwhy, wheel):
     report = diagnose(
-        cuwhy, paddle(cuwhy, "128M", "paddle_loop.py", "evaluate"), "graph-kept-in-eval"
+        cuwhy,
+        paddle(cuwhy, "128M", "paddle_loop.py", "evaluate", wheel=wheel),
+        "graph-kept-in-eval",
     )
     assert report["holders"][0]["kept_by"] == "the autograd graph of history"
     assert "with paddle.no_grad():" in text_of(report)
-    assert_passes(paddle(cuwhy, "128M", "paddle_loop.py", "evaluate-cured"))
+    assert_passes(paddle(cuwhy, "128M", "paddle_loop.py", "evaluate-cured", wheel=wheel))
 
 
 def test_a_checkpoint_can_be_loaded_on_the_host(cuwhy):
@@ -80,8 +144,9 @@ def test_a_checkpoint_can_be_loaded_on_the_host(cuwhy):
     assert_passes(paddle(cuwhy, "120M", "paddle_loop.py", "load-cured"))
 
 
-def test_a_refusal_in_the_backward_pass_has_its_forward_line(cuwhy):
-    result = paddle(cuwhy, "120M", "paddle_loop.py", "backward")
+@each_version
+def test_a_refusal_in_the_backward_pass_has_its_forward_line(cuwhy, wheel):
+    result = paddle(cuwhy, "120M", "paddle_loop.py", "backward", wheel=wheel)
     failure = cuwhy.explain()["failure"]
     assert (failure["requested"], failure["phase"]) == (64 * MiB, "backward"), result.stderr
     assert sources_in(failure["stack"]) == ["loss.backward()", "loss = table[:1].sum()"]

@@ -17,17 +17,27 @@ ARRAYS = {
     "jax": "jnp.ones({} << 18).block_until_ready()",
     "tensorflow": "tf.zeros({} << 18)",
     "paddle": "paddle.empty([{} << 18])",
+    "paddle-gpu": "paddle.empty([{} << 18])",
     "cupy": "cupy.empty({} << 20, 'u1')",
 }
 EMPTY_POOL = {
     "paddle": "paddle.device.empty_cache()",
+    "paddle-gpu": "paddle.device.cuda.empty_cache()",
     "cupy": "cupy.get_default_memory_pool().free_all_blocks()",
 }
+GROWING = ["paddle", pytest.param("paddle-gpu", marks=pytest.mark.exhaustive), "cupy"]
+PADDLES_OLDER_POOL = {"FLAGS_allocator_strategy": "naive_best_fit"}
 
 
 @pytest.mark.parametrize(
     ("framework", "variables"),
-    [("jax", {}), ("tensorflow", {}), ("paddle", {"FLAGS_allocator_strategy": "naive_best_fit"})],
+    [
+        ("jax", {}),
+        ("tensorflow", {}),
+        ("paddle", PADDLES_OLDER_POOL),
+        ("paddle", {**PADDLES_OLDER_POOL, "FLAGS_fraction_of_gpu_memory_to_use": "0.7"}),
+        pytest.param("paddle-gpu", PADDLES_OLDER_POOL, marks=pytest.mark.exhaustive),
+    ],
 )
 def test_a_block_taken_up_front_starves_another_library(cuwhy, framework, variables):
     job = f"kept = {ARRAYS[framework].format(4)}\n{ANOTHER_LIBRARY}"
@@ -48,7 +58,7 @@ def test_an_arena_with_gaps_is_replaced(cuwhy, framework):
     assert_passes(run_script(cuwhy, framework, job, **environment_in(report)))
 
 
-@pytest.mark.parametrize("framework", EMPTY_POOL)
+@pytest.mark.parametrize("framework", GROWING)
 def test_a_small_array_pins_a_large_segment(cuwhy, framework):
     scratch = ARRAYS[framework].format(600)
     table = f"table = {ARRAYS[framework].format(4)}"
@@ -63,7 +73,7 @@ def test_a_small_array_pins_a_large_segment(cuwhy, framework):
     assert_passes(run(table, scratch, whole))
 
 
-@pytest.mark.parametrize("framework", EMPTY_POOL)
+@pytest.mark.parametrize("framework", GROWING)
 def test_an_idle_pool_starves_another_library(cuwhy, framework):
     job = f"{ARRAYS[framework].format(800)}\n%s\n{ANOTHER_LIBRARY}"
     report = diagnose(cuwhy, run_script(cuwhy, framework, job % ""), "cache-starves-library")

@@ -12,12 +12,19 @@ from paddle import nn
 device, fault = sys.argv[1:3]
 batch = int(sys.argv[3]) if sys.argv[3:] else 2048
 paddle.set_device(device)
+if device == "cpu":  # see paddle_host_as_gpu.cpp
+    paddle.base.core.Place.is_custom_place = lambda _: True
 
 
 def show():
     place = "host" if device == "cpu" else "device"
     allocated = getattr(paddle.base.core, f"{place}_memory_stat_current_value")("Allocated", 0)
     print("counter", time.time(), allocated, flush=True)
+
+
+def to_host(tensor):
+    """The array that Paddle returns lies in its host memory, which counts as the GPU's on "cpu"."""
+    return tensor.numpy().copy() if device == "cpu" else tensor.numpy()
 
 
 class Net(nn.Layer):
@@ -44,7 +51,7 @@ for _ in range(100 if fault.startswith("leak") else 2):
     optimizer.step()
     optimizer.clear_grad(set_to_zero=False)
     if fault.startswith("leak"):
-        history.append(outputs.numpy() if fault == "leak-cured" else outputs.detach())
+        history.append(to_host(outputs) if fault == "leak-cured" else outputs.detach())
     del outputs
     show()
 
