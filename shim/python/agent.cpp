@@ -34,6 +34,7 @@ struct Agent {
   std::atomic<bool> wantsKeepers = false;
   std::atomic<bool> wantsSample = false;
   std::atomic<bool> wantsNewest = false;
+  std::atomic<bool> isRefusalUnraised = false;
   std::atomic<bool> hasRead = false;
   std::atomic<uint32_t> passes = 0;
   const bool isAlwaysNaming = !environmentValue(kAlwaysNameVariable).empty();
@@ -179,6 +180,11 @@ Object lastHandle(Object /*self*/, Object /*arguments*/) {
   return CALL(Object, PyLong_FromUnsignedLongLong, std::exchange(cuwhyThread.lastHandle, 0));
 }
 
+// is_refusal_unraised()
+Object isRefusalUnraised(Object /*self*/, Object /*arguments*/) {
+  return CALL(Object, PyBool_FromLong, processState<Agent>().isRefusalUnraised ? 1L : 0L);
+}
+
 // block_of(thing)
 Object blockOf(Object /*self*/, Object arguments) {
   const auto thing = CALL(uintptr_t, PyTuple_GetItem, arguments, ssize_t{0});
@@ -217,6 +223,7 @@ Object loadAgent() {
                             method("local_of", localOf),
                             method("is_first_local", isFirstLocal),
                             method("last_handle", lastHandle),
+                            method("is_refusal_unraised", isRefusalUnraised),
                             method("block_of", blockOf),
                             method("dlpack_address", dlpackAddress),
                             method("sources", sources)};
@@ -361,7 +368,10 @@ void askForNewestNames() {
   startAgent();
 }
 
+void noteUnraisedRefusal() { processState<Agent>().isRefusalUnraised = true; }
+
 void askForNames(bool wasRefusedMemory) {
+  processState<Agent>().isRefusalUnraised = false;
   if (wasRefusedMemory) processState<Agent>().wantsKeepers = true;
   processState<Agent>().wantsNames = true;
   startAgent();

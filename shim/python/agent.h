@@ -9,6 +9,8 @@ namespace cuwhy {
 void startAgent();
 // After a refusal, the agent also searches for the reference that keeps each tensor.
 void askForNames(bool wasRefusedMemory = false);
+// After that: the refused call returns as usual, so any exception of the job's is an earlier one.
+void noteUnraisedRefusal();
 // For what a framework has just made, and only the interpreter can describe.
 void askForNewestNames();
 

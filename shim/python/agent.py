@@ -30,6 +30,7 @@ started = time.monotonic()
 Module = type(sys)
 identities: dict[str, tuple[str, str]] = {}
 unknown_layouts: set[str] = set()
+has_ended = False  # an exception has ended the job
 callbacks: list[object] = []
 # The shim's other files are loaded when they are needed. The job's sys.modules never has them.
 loaded = {"native": Module("native")}
@@ -63,7 +64,9 @@ def name_everything(tensors: Tensors) -> None:
 
 def name_keepers(tensors: Tensors) -> None:
     error = sys.exc_info()[1]
-    load("keepers").name_keepers(tensors, error if error is not None else uncaught())
+    error = error if error is not None else uncaught()
+    is_prompt = not has_ended and uncaught() is None
+    load("keepers").name_keepers(tensors, error, is_prompt)
 
 
 def files_for(purpose: str) -> list[str]:
@@ -161,8 +164,10 @@ def message_of(error: BaseException, longest: int = 2000) -> str:
 
 
 def report_ending(error: BaseException | None) -> None:
+    global has_ended  # noqa: PLW0603
     if error is None or issubclass(type(error), SystemExit):
         return
+    has_ended = True
     tell_identity()
     earlier: list[BaseException] = [error]
     while len(earlier) < 6:

@@ -25,12 +25,13 @@ from types import FrameType, ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
 from keeper_paths import MOST_ITEMS, SEQUENCES, Keeper, Paths
-from native import dict_of
+from native import dict_of, is_refusal_unraised
 from objects import KEEPER, is_a, tell
 from tensors import MOST_TENSORS, Tensors
 from variables import (
     frames_from,
     frames_in,
+    is_threads_start,
     is_users,
     locals_of,
     split_chain,
@@ -208,7 +209,7 @@ class Search:
             self.add_globals(members)
         self.spread(OBJECTS_FROM_MODULES, SECONDS_FROM_MODULES)
 
-    def add_tracebacks(self, handled: list[BaseException] | None) -> None:
+    def add_tracebacks(self, handled: list[BaseException] | None, is_unraised: bool) -> None:
         last = "last_exc" if "last_exc" in vars(sys) else "last_traceback"
         error: Any = vars(sys).get("last_exc")
         in_handler = Keeper("sys.exc_info()", "", "handled")
@@ -219,10 +220,13 @@ class Search:
             earlier.append((each, self.paths.keeper_of(each)._replace(kind="exception")))
         for traceback, keeper in earlier:
             if type(traceback) is TracebackType:
-                self.add_frames(frames_in(traceback), keeper if handled is not None else None)
+                frames = frames_in(traceback)
+                # Another thread may have been refused, and have stored its exception by now.
+                may_be_own = handled is None or (is_unraised and is_threads_start(frames[0]))
+                self.add_frames(frames, None if may_be_own else keeper)
         self.spread_with_graphs()
 
-    def run(self, error: BaseException | None) -> None:
+    def run(self, error: BaseException | None, is_prompt: bool) -> None:
         alive = {
             each for tensor in self.tensors.living() for each in self.tensors.addresses(tensor)
         }
@@ -231,6 +235,11 @@ class Search:
         # Every function leads to its module's variables, which wait for their turn.
         self.parents.update(dict.fromkeys(map(id, known), Keeper("")))
         own, handled = split_chain(error)
+        is_unraised = is_prompt and (
+            is_refusal_unraised() or (handled is None and self.tensors.raises_late)
+        )
+        if is_unraised:
+            own, handled = [], own + (handled or [])
         frames = [frame for each in own for frame in frames_in(traceback_of(each))]
         # A variable for this thread's innermost frame would be a cycle, which outlives the search.
         stacks = {thread: frames_from(top) for thread, top in sys._current_frames().items()}
@@ -251,7 +260,7 @@ class Search:
         if not self.tensors.is_tracked or not alive.issubset(self.found):
             self.add_modules(known)
             self.add_graphs()
-            self.add_tracebacks(handled)
+            self.add_tracebacks(handled, is_unraised)
 
     def results(self) -> list[tuple[Keeper, str, list[int]]]:
         """The keepers of the most bytes, each with its notes and its tensors' addresses."""
@@ -284,9 +293,10 @@ class Search:
         ]
 
 
-def name_keepers(tensors: Tensors, error: BaseException | None) -> None:
+def name_keepers(tensors: Tensors, error: BaseException | None, is_prompt: bool) -> None:
+    """`is_prompt` if this is the first Python code on the main thread since the refusal."""
     search = Search(tensors)
-    search.run(error)
+    search.run(error, is_prompt)
     for keeper, notes, addresses in search.results():
         addresses.sort()
         for start in range(0, max(len(addresses), 1), ADDRESSES_IN_A_RECORD):

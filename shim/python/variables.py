@@ -47,6 +47,10 @@ def is_users(frame: FrameType) -> bool:
     return not any(part in file for part in ("-packages/", "/lib/python3", "<frozen "))
 
 
+def is_threads_start(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.endswith("/threading.py")
+
+
 def frames_from(frame: FrameType | None) -> list[FrameType]:
     """With its callers, the outermost first."""
     frames = []

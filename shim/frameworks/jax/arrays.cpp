@@ -14,6 +14,7 @@
 
 #include "frameworks/hook.h"
 #include "frameworks/jax/plugin.h"
+#include "python/agent.h"
 #include "record/origin.h"
 #include "record/process.h"
 #include "record/tensor_pool.h"
@@ -240,6 +241,7 @@ bool recordFailure(Log& log, const pjrt::Execution& call, const Executable& exec
     refuseExecution(log, executable, message,
                     ask<Handle>(Slot::DeviceOfBuffer, call.outputs[i][0]));
     hasFailed = !message.empty();
+    if (hasFailed) noteUnraisedRefusal();
   }
   if (hasFailed) forEach(call.outputs, call.deviceCount, executable.outputCount, markFailed);
   return hasFailed;
@@ -286,6 +288,7 @@ void recordNewBuffer(Log& log, Handle buffer, bool mayBeRefused) {
     return beginArray(log, recordOrigin(log, false), buffer, array);
   markFailed(buffer);
   refuse(log, {array.sizes, array.dtype}, array.bytes, 0, device);
+  noteUnraisedRefusal();
 }
 
 // For a call that has returned an error.

@@ -18,6 +18,7 @@ def layout_of(array: Any) -> tuple[Any, tuple[int, ...]]:
 
 class Numba(Tensors):
     files_called = ("/cudadrv/driver.py",)
+    raises_late = True
 
     def __init__(self, array: type) -> None:
         self.kinds = (array,)

@@ -10,6 +10,8 @@ from tensors import Tensors, bytes_of
 
 
 class TensorFlow(Tensors):
+    raises_late = True
+
     def __init__(self, tensor: Any, to_dlpack: Any) -> None:
         self.tensor = tensor
         self.kinds = (tensor,)
