@@ -39,7 +39,25 @@ bool fitsLargerArena(const Shortage& shortage) {
   const uint64_t wanted = memory.tensors.value_or(0) + shortage.requested + shortage.beside;
   const uint64_t largest = shortage.largestArena();
   const uint64_t limit = std::max(arena, shortage.failure.poolFigure("limit").value_or(0));
-  return wanted > arena && wanted <= largest && minusOrZero(largest, limit) >= shortage.total / 16;
+  const uint64_t whole = enforcedCap(shortage.facts).value_or(shortage.total);
+  return wanted > arena && wanted <= largest && minusOrZero(largest, limit) >= whole / 16;
+}
+
+// A framework that sizes its arena by the GPU that it sees takes a share of the cap, or all but a
+// fixed part. Where that is not free, it tries again with nine tenths.
+uint64_t leastCapForArena(const Shortage& shortage) {
+  const Memory& memory = shortage.memory;
+  const uint64_t arena = memory.tensors.value_or(0) + memory.cached.value_or(0);
+  const uint64_t limit = std::max(shortage.failure.poolFigure("limit").value_or(arena), kMiB);
+  const uint64_t wanted =
+      memory.tensors.value_or(0) + shortage.requested + shortage.beside + 2 * kMiB;
+  const auto byShare = static_cast<uint64_t>(std::min(
+      static_cast<double>(*memory.cap) * static_cast<double>(wanted) / static_cast<double>(limit),
+      0x1p62));
+  return std::max(poolOwner(shortage.facts).defaultShares.empty()
+                      ? *memory.cap + minusOrZero(wanted, limit)
+                      : byShare,
+                  shortage.held() - arena + wanted / 9 * 10);
 }
 
 // A message may lack any figure, and nothing is assumed in its place.
@@ -58,8 +76,7 @@ Shortage shortageByMessage(const Facts& facts) {
 
 uint64_t Shortage::limit() const {
   if (isFrameworks) return held();
-  return isCap ? minusOrZero(*memory.cap, failure.capRefusal->groupBytes)
-               : minusOrZero(total, neighbours + withheld);
+  return isCap ? minusOrZero(*memory.cap, groupBytes()) : minusOrZero(total, neighbours + withheld);
 }
 
 uint64_t Shortage::safeLimit() const {
@@ -77,7 +94,9 @@ uint64_t Shortage::largestArena() const {
 }
 
 uint64_t Shortage::leastCap() const {
-  return roundUp(failure.capRefusal->groupBytes + failure.capRefusal->jobBytes + asked, kMiB);
+  return roundUp(failure.capRefusal ? groupBytes() + failure.capRefusal->jobBytes + asked
+                                    : leastCapForArena(*this),
+                 kMiB);
 }
 
 bool Shortage::isUnexplainedByFigures() const {
@@ -100,10 +119,11 @@ Text Shortage::describe() const {
     return failure.requested ? tr("The request was for {request}.", request)
                              : tr("The text does not give the request's size.");
   }
-  if (failure.capRefusal) {
+  if (failure.capRefusal || isCap) {
     return tr(
         "With its context, the job held {held} of the {cap} cap, and asked for {request} more.",
-        Size{failure.capRefusal->jobBytes}, Size{memory.cap.value_or(0)}, request);
+        Size{failure.capRefusal ? failure.capRefusal->jobBytes : held()},
+        Size{memory.cap.value_or(0)}, request);
   }
   if (!failure.requested) {
     const Text call = failure.call.name.empty() ? tr("a call") : verbatim(failure.call.name);
@@ -197,9 +217,11 @@ std::optional<Shortage> findShortage(const Facts& facts) {
   const uint64_t spare =
       minusOrZero(shortage.total, shortage.needed() + shortage.neighbours + assumed);
   if (refusal.api == format::Api::Framework) {
-    shortage.isFrameworks = poolOwner(facts).pool == Framework::Pool::Arena
-                                ? fitsLargerArena(shortage)
-                                : spare >= 2 * kMiB;
+    const bool isArena = poolOwner(facts).pool == Framework::Pool::Arena;
+    shortage.isFrameworks = isArena ? fitsLargerArena(shortage) : spare >= 2 * kMiB;
+    // An arena that was sized by the cap refuses before the cap does.
+    shortage.isCap = isArena && !shortage.isFrameworks && memory.cap && enforcedCap(facts) &&
+                     shortage.live() + shortage.neighbours <= shortage.total;
     return shortage;
   }
   if (std::max(spare, failure.requested ? 0 : memory.free.value_or(0)) >

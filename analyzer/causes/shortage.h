@@ -20,7 +20,7 @@ struct Shortage {
   uint64_t overhead = 0;      // contexts, loaded kernels and the driver's own reserve
   uint64_t neighbours = 0;    // other processes; without NVML, the least that they can hold
   uint64_t withheld = 0;      // reported free, and yet not given: the least that the refusal shows
-  bool isCap = false;         // the cap refused, and the GPU had room
+  bool isCap = false;         // the cap refused or limited the pool, and the GPU had room
   bool isFrameworks = false;  // the framework refused without asking the driver, which had room
 
   // Whether it is known what the job's memory was for, and how it changed from step to step.
@@ -48,6 +48,8 @@ struct Shortage {
   bool isAbsurd() const { return requested >= 4096 * kGiB; }
   // The most that a framework's one block could be given, with room left for libraries.
   uint64_t largestArena() const;
+  // What processes that are not the job's held of the cap.
+  uint64_t groupBytes() const { return failure.capRefusal ? failure.capRefusal->groupBytes : 0; }
   // The cap under which this request would have passed, in whole MiB.
   uint64_t leastCap() const;
 

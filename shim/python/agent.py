@@ -164,7 +164,7 @@ def message_of(error: BaseException, longest: int = 2000) -> str:
 
 
 def report_ending(error: BaseException | None) -> None:
-    global has_ended  # noqa: PLW0603
+    global has_ended
     if error is None or issubclass(type(error), SystemExit):
         return
     has_ended = True

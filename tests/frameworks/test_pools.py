@@ -89,3 +89,18 @@ def test_arrays_that_do_not_fit_together_are_made_smaller(cuwhy, framework):
 
     assert "smaller arrays" in text_of(diagnose(cuwhy, run(340), "gpu-too-small"))
     assert_passes(run(170))
+
+
+@pytest.mark.parametrize("framework", ["jax", "tensorflow", "paddle", "cupy"])
+def test_the_advised_cap_passes(cuwhy, framework):
+    job = f"a = {ARRAYS[framework].format(4)}\nb = {ARRAYS[framework].format(900)}"
+    report = diagnose(cuwhy, run_script(cuwhy, framework, job, "8G", CUWHY_CAP="1G"), "cap-reached")
+    assert_passes(run_script(cuwhy, framework, job, "8G", **environment_in(report)))
+
+
+def test_under_a_cap_jaxs_share_is_raised_if_that_is_enough(cuwhy):
+    job = f"a = {ARRAYS['jax'].format(6400)}"
+    report = diagnose(
+        cuwhy, run_script(cuwhy, "jax", job, "80G", CUWHY_CAP="8G"), "framework-limit"
+    )
+    assert_passes(run_script(cuwhy, "jax", job, "80G", CUWHY_CAP="8G", **environment_in(report)))
