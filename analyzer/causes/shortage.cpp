@@ -49,8 +49,10 @@ uint64_t leastCapForArena(const Shortage& shortage) {
   const Memory& memory = shortage.memory;
   const uint64_t arena = memory.tensors.value_or(0) + memory.cached.value_or(0);
   const uint64_t limit = std::max(shortage.failure.poolFigure("limit").value_or(arena), kMiB);
-  const uint64_t wanted =
-      memory.tensors.value_or(0) + shortage.requested + shortage.beside + 2 * kMiB;
+  const uint64_t request = shortage.requested + shortage.beside + 2 * kMiB;
+  const uint64_t live = memory.tensors.value_or(0) + request;
+  // If that would have fitted, the gaps are in the way, and may stay so.
+  const uint64_t wanted = live > arena + 2 * kMiB ? live : arena + request;
   const auto byShare = static_cast<uint64_t>(std::min(
       static_cast<double>(*memory.cap) * static_cast<double>(wanted) / static_cast<double>(limit),
       0x1p62));
@@ -220,7 +222,8 @@ std::optional<Shortage> findShortage(const Facts& facts) {
     const bool isArena = poolOwner(facts).pool == Framework::Pool::Arena;
     shortage.isFrameworks = isArena ? fitsLargerArena(shortage) : spare >= 2 * kMiB;
     // An arena that was sized by the cap refuses before the cap does.
-    shortage.isCap = isArena && !shortage.isFrameworks && memory.cap && enforcedCap(facts) &&
+    shortage.isCap = isArena && !shortage.isFrameworks && memory.cap &&
+                     enforcedCap(facts).value_or(shortage.total) < shortage.total &&
                      shortage.live() + shortage.neighbours <= shortage.total;
     return shortage;
   }

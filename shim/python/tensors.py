@@ -31,7 +31,7 @@ class Tensors:
 
     files_called: tuple[str, ...] = ()  # the ends of their paths, if it runs any of its Python
     is_tracked = True  # the collector knows its tensors
-    # Python code runs between a refusal and its exception, so the agent is asked before that exists.
+    # Python code runs between a refusal and its exception, so the agent is asked first.
     raises_late = False
     reads_graphs = False  # what a node has saved can be read
     backward_files = ""  # part of the path of those that run a backward pass without the GIL

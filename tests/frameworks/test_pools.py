@@ -104,3 +104,16 @@ def test_under_a_cap_jaxs_share_is_raised_if_that_is_enough(cuwhy):
         cuwhy, run_script(cuwhy, "jax", job, "80G", CUWHY_CAP="8G"), "framework-limit"
     )
     assert_passes(run_script(cuwhy, "jax", job, "80G", CUWHY_CAP="8G", **environment_in(report)))
+
+
+def test_a_cap_that_is_advised_for_an_arena_with_gaps_passes(cuwhy):
+    job = f"""
+        tiles = [{ARRAYS["jax"].format(32)} for _ in range(21)]
+        del tiles[::2]
+        whole = {ARRAYS["jax"].format(256)}
+    """
+    report = diagnose(cuwhy, run_script(cuwhy, "jax", job, "4G", CUWHY_CAP="1G"), "fragmentation")
+    (raised,) = (
+        fix["env"] for fix in report["verdict"]["fixes"] if "CUWHY_CAP" in fix.get("env", {})
+    )
+    assert_passes(run_script(cuwhy, "jax", job, "4G", **raised))

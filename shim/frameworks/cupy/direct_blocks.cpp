@@ -24,7 +24,7 @@ template <size_t kIndex>
 Word allocate(uint64_t bytes, Word second, Word third, Word fourth) {
   constexpr uint64_t kUnitOfAsyncPool = 512;
   const bool isArrays = cuwhyThread.pool == 0 && Process::current().logIfOpen() != nullptr &&
-                        CALL(Object, PyErr_Occurred) == nullptr;
+                        CALL(int, PyGILState_Check) != 0 && CALL(Object, PyErr_Occurred) == nullptr;
   const auto array = isArrays ? arrayBeingMade({bytes, kUnitOfAsyncPool}) : std::nullopt;
   const Scoped scoped(directArray, array ? &*array : nullptr);
   return realFunctions[kIndex](bytes, second, third, fourth);
