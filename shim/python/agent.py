@@ -63,10 +63,9 @@ def name_everything(tensors: Tensors) -> None:
 
 
 def name_keepers(tensors: Tensors) -> None:
-    error = sys.exc_info()[1]
-    error = error if error is not None else uncaught()
-    is_prompt = not has_ended and uncaught() is None
-    load("keepers").name_keepers(tensors, error, is_prompt)
+    handled, last = sys.exc_info()[1], uncaught()
+    is_prompt = not has_ended and last is None
+    load("keepers").name_keepers(tensors, handled if handled is not None else last, is_prompt)
 
 
 def files_for(purpose: str) -> list[str]:

@@ -256,7 +256,7 @@ def test_a_larger_validation_batch_is_compared_with_the_training_batch(cuwhy, us
     assert_passes(run(value_in(report, "size")))
 
 
-def test_under_xla_a_batch_for_predicting_is_compared_too_but_not_a_larger_models(cuwhy):
+def test_under_xla_a_batch_for_predicting_has_grown_but_one_in_a_larger_block_has_not(cuwhy):
     job = f"""{KERAS_VALIDATION % (True, 256)}
     larger = keras.Sequential([keras.Input((16,)), *map(keras.layers.Dense, (1 << 20, 16))])
     larger.compile("sgd", "mse", jit_compile=True)
